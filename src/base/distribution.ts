@@ -1,0 +1,57 @@
+export interface Distribution {
+  mean: number;
+  p50: number;
+  p90: number;
+  p99: number;
+  max: number;
+}
+
+/**
+ * The value that would stand at index floor(p * n) if `values` were sorted, or 0 if there is none.
+ * Takes linear time (quickselect) and reorders `values`.
+ */
+export function quantile(values: Float64Array, p: number): number {
+  return values.length === 0 ? 0 : select(values, rankOf(values, p), 0);
+}
+
+/** All zeros when there are no values. Reorders `values`. */
+export function summarize(values: Float64Array): Distribution {
+  if (values.length === 0) return { mean: 0, p50: 0, p90: 0, p99: 0, max: 0 };
+  let sum = 0;
+  let max = values[0];
+  for (let i = 0; i < values.length; i++) {
+    sum += values[i];
+    if (values[i] > max) max = values[i];
+  }
+  // Each selection leaves the larger values to its right, so the next one looks only there.
+  const [r50, r90, r99] = [0.5, 0.9, 0.99].map((p) => rankOf(values, p));
+  const p50 = select(values, r50, 0);
+  const p90 = select(values, r90, r50);
+  return { mean: sum / values.length, p50, p90, p99: select(values, r99, r90), max };
+}
+
+function rankOf(values: Float64Array, p: number): number {
+  return Math.min(values.length - 1, Math.floor(p * values.length));
+}
+
+function select(values: Float64Array, rank: number, from: number): number {
+  let low = from;
+  let high = values.length - 1;
+  while (low < high) {
+    const pivot = values[(low + high) >>> 1];
+    let i = low;
+    let j = high;
+    while (i <= j) {
+      while (values[i] < pivot) i++;
+      while (values[j] > pivot) j--;
+      if (i > j) break;
+      const swapped = values[i];
+      values[i++] = values[j];
+      values[j--] = swapped;
+    }
+    if (rank <= j) high = j;
+    else if (rank >= i) low = i;
+    else break;
+  }
+  return values[rank];
+}

@@ -1,0 +1,53 @@
+import { z } from 'zod';
+import { InputError } from './errors.js';
+
+/** `gpuBlocks` is `--gpu-blocks` on the command line. */
+export function flagName(key: string): string {
+  return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+export function wholeNumber(min: number, max: number): z.ZodNumber {
+  const error = `must be a whole number from ${min} to ${max.toLocaleString('en-US')}`;
+  return z.number({ error }).int({ error }).min(min, { error }).max(max, { error });
+}
+
+export function numberBetween(min: number, max: number): z.ZodNumber {
+  const error = `must be a number from ${min} to ${max.toLocaleString('en-US')}`;
+  return z.number({ error }).min(min, { error }).max(max, { error });
+}
+
+export function choice<const T extends readonly [string, ...string[]]>(
+  values: T,
+): z.ZodEnum<{ [K in T[number]]: K }> {
+  return z.enum(values, { error: `must be one of ${values.join(', ')}` });
+}
+
+/** Validates settings, naming a wrong one by its flag in a one-line `InputError`. */
+export function parseSettings<Schema extends z.ZodType>(
+  schema: Schema,
+  input: unknown,
+): z.output<Schema> {
+  const parsed = schema.safeParse(input, { reportInput: true });
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  if (issue.code === 'unrecognized_keys') {
+    throw new InputError(`unknown setting "${issue.keys[0]}"`);
+  }
+  const name = issue.path.length > 0 ? flagName(String(issue.path[0])) : 'the settings';
+  if (issue.input === undefined) throw new InputError(`${name} is required`);
+  const given = typeof issue.input === 'number' ? issue.input : JSON.stringify(issue.input);
+  throw new InputError(`${name} ${issue.message}, not ${String(given).slice(0, 80)}`);
+}
+
+/** Validates the content of a file, naming the place and the field in a one-line `InputError`. */
+export function parseContent<Schema extends z.ZodType>(
+  schema: Schema,
+  input: unknown,
+  place: string,
+): z.output<Schema> {
+  const parsed = schema.safeParse(input);
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  const field = issue.path.length > 0 ? `${issue.path.join('.')}: ` : '';
+  throw new InputError(`${place}: ${field}${issue.message}`);
+}

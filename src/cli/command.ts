@@ -1,0 +1,84 @@
+import { CommanderError, Option, Command as Parser } from 'commander';
+import type { z } from 'zod';
+import { InputError } from '../base/errors.js';
+import { readJsonFile } from '../base/files.js';
+import { flagName, parseSettings } from '../base/settings.js';
+import { describeFlag, type Flag, readFlag } from './flags.js';
+
+export interface Command<Schema extends z.ZodObject = z.ZodObject> {
+  /** The arguments that are not flags, as in `<trace...>`. */
+  readonly operands?: { readonly usage: string; readonly help: string };
+  /**
+   * Each field is a flag and a key of the config file. Its `description` is the help text; its
+   * metadata may also give a `group` heading, a `placeholder` and a `short` flag.
+   */
+  readonly settings: Schema;
+  readonly examples: readonly string[];
+  run(settings: z.output<Schema>, operands: string[]): Promise<void> | void;
+}
+
+export function defineCommand<Schema extends z.ZodObject>(
+  command: Command<Schema>,
+): Command<Schema> {
+  return command;
+}
+
+export async function runCommand(
+  name: string,
+  summary: string,
+  command: Command,
+  args: string[],
+): Promise<void> {
+  const flags = Object.entries(command.settings.shape).map(([key, schema]) =>
+    describeFlag(key, schema),
+  );
+  const parser = buildParser(name, summary, command, flags);
+  try {
+    parser.parse(args, { from: 'user' });
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode === 0) return;
+    const cause = error.message.replace(/^error: /, '').replace(/\s+/g, ' ');
+    throw new InputError(`${cause}; see "kvsim ${name} --help"`);
+  }
+  const { config, ...given } = parser.opts();
+  const input = { ...(config === undefined ? {} : readConfig(config, flags)), ...given };
+  await command.run(parseSettings(command.settings, input), parser.args);
+}
+
+function buildParser(name: string, summary: string, command: Command, flags: Flag[]): Parser {
+  const parser = new Parser(`kvsim ${name}`)
+    .description(`${summary}.`)
+    .exitOverride()
+    .configureOutput({ outputError: () => {} })
+    .configureHelp({ helpWidth: Math.min(process.stdout.columns ?? 100, 100) })
+    .addHelpText('after', `\nExamples:\n  ${command.examples.join('\n  ')}`);
+  if (command.operands) parser.argument(command.operands.usage, command.operands.help);
+  for (const flag of flags) {
+    const option = new Option(flag.usage, flag.help).helpGroup(`${flag.group}:`);
+    if (flag.type !== 'boolean') option.argParser((text, before) => readFlag(flag, text, before));
+    parser.addOption(option);
+  }
+  return parser.option('--config <file>', 'a JSON file of these settings; flags override it');
+}
+
+/** Keys may be written as in the library (`gpuBlocks`), as flags, or as vLLM's (`gpu_blocks`). */
+function readConfig(path: string, flags: Flag[]): Record<string, unknown> {
+  const content = readJsonFile(path);
+  if (typeof content !== 'object' || content === null || Array.isArray(content)) {
+    throw new InputError(`${path}: a config file must hold one JSON object`);
+  }
+  const letters = (key: string): string => key.replace(/[-_]/g, '').toLowerCase();
+  const settings: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries(content)) {
+    const flag = flags.find((candidate) => letters(candidate.key) === letters(key));
+    if (!flag) {
+      const choices = flags.map((candidate) => flagName(candidate.key).slice(2)).join(', ');
+      throw new InputError(`${path}: unknown setting "${key}"; choose from ${choices}`);
+    }
+    if (flag.key in settings) throw new InputError(`${path}: "${key}" is set twice`);
+    if (typeof value === 'string') settings[flag.key] = readFlag(flag, value, undefined);
+    else settings[flag.key] = flag.isList && !Array.isArray(value) ? [value] : value;
+  }
+  return settings;
+}

@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import { flagName } from '../base/settings.js';
+
+/** How one field of a settings schema appears on the command line. */
+export interface Flag {
+  readonly key: string;
+  readonly usage: string;
+  readonly help: string;
+  readonly group: string;
+  readonly type: 'boolean' | 'number' | 'text';
+  /** A list takes values separated by commas, and may be repeated. */
+  readonly isList: boolean;
+}
+
+export function describeFlag(key: string, field: z.ZodType): Flag {
+  const { schema, meta, fallback, isList } = unwrap(field);
+  const kinds = schema instanceof z.ZodUnion ? schema.options : [schema];
+  const isNumber = kinds.some((kind) => kind instanceof z.ZodNumber);
+  const type = schema instanceof z.ZodBoolean && !isList ? 'boolean' : isNumber ? 'number' : 'text';
+  const placeholder = meta.placeholder ?? (isNumber ? 'n' : 'name');
+  const value = type === 'boolean' ? '' : ` <${placeholder}${isList ? ',…' : ''}>`;
+  const notes = [
+    schema instanceof z.ZodEnum ? schema.options.join(', ') : '',
+    fallback === undefined || type === 'boolean' || `${fallback}` === ''
+      ? ''
+      : `default: ${fallback}`,
+  ].filter(Boolean);
+  return {
+    key,
+    usage: `${meta.short ? `-${meta.short}, ` : ''}${flagName(key)}${value}`,
+    help: `${meta.description ?? ''}${notes.length > 0 ? ` (${notes.join('; ')})` : ''}`,
+    group: String(meta.group ?? 'Options'),
+    type,
+    isList,
+  };
+}
+
+/** Turns a flag's text into the value to validate. Text that is no number is left for the schema. */
+export function readFlag(flag: Flag, text: string, before: unknown): unknown {
+  const read = (item: string): unknown => {
+    if (flag.type === 'boolean') return item === 'true' || (item === 'false' ? false : item);
+    const isNumber = flag.type === 'number' && item !== '' && !Number.isNaN(Number(item));
+    return isNumber ? Number(item) : item;
+  };
+  if (!flag.isList) return read(text.trim());
+  const items = text.split(',').map((item) => read(item.trim()));
+  return Array.isArray(before) ? [...before, ...items] : items;
+}
+
+interface Unwrapped {
+  schema: z.ZodType;
+  meta: z.GlobalMeta;
+  fallback: unknown;
+  isList: boolean;
+}
+
+/** Peels off optional, default and array. Outer metadata and defaults win over inner ones. */
+function unwrap(field: z.ZodType): Unwrapped {
+  const meta = field.meta() ?? {};
+  const isWrapper =
+    field instanceof z.ZodOptional || field instanceof z.ZodDefault || field instanceof z.ZodArray;
+  if (!isWrapper) return { schema: field, meta, fallback: undefined, isList: false };
+  const inner = unwrap(field.unwrap() as z.ZodType);
+  return {
+    schema: inner.schema,
+    meta: { ...inner.meta, ...meta },
+    fallback: field instanceof z.ZodDefault ? field.def.defaultValue : inner.fallback,
+    isList: inner.isList || field instanceof z.ZodArray,
+  };
+}

@@ -1,0 +1,64 @@
+/**
+ * The time of one scheduler step on one replica, in whole picoseconds. It is the sum of a curve in
+ * the batch's tokens and of terms that are linear in context length, so that the time of many steps
+ * of one batch has a closed form. A request that is scheduled one token counts as decoding.
+ */
+export interface StepCost {
+  /**
+   * Fixed overhead, weights, matrix work and communication: `batchPs[i]` for `batchTokens[i]`
+   * tokens, linear between the points and past the last two. `batchTokens` rises from 0, and
+   * `batchPs` never falls and is at least a microsecond.
+   */
+  readonly batchTokens: readonly number[];
+  readonly batchPs: readonly number[];
+  /** For each request in the batch. */
+  readonly requestPs: number;
+  /** For each token of context, the new one included, of each decoding request. */
+  readonly decodeContextPs: number;
+  /** For each token of context, the chunk included, of each prefilling request. */
+  readonly prefillContextPs: number;
+  /** For each pair of a prefill token and a token that it attends to, itself included. */
+  readonly attentionPairPs: number;
+}
+
+/** One request's part in a step: `tokens` new ones on top of `computed`. */
+export interface Chunk {
+  readonly computed: number;
+  readonly tokens: number;
+}
+
+/** The curve's value. Whole-number arithmetic, so that the engine gets exactly the same. */
+export function batchPs({ batchTokens, batchPs: ps }: StepCost, tokens: number): number {
+  let i = 0;
+  while (i + 2 < batchTokens.length && tokens >= batchTokens[i + 1]) i++;
+  const slope = Math.floor((ps[i + 1] - ps[i]) / (batchTokens[i + 1] - batchTokens[i]));
+  return ps[i] + slope * (tokens - batchTokens[i]);
+}
+
+export function stepPs(cost: StepCost, batch: readonly Chunk[]): number {
+  let total = 0;
+  let batchTokens = 0;
+  for (const { computed, tokens } of batch) {
+    batchTokens += tokens;
+    total += cost.requestPs;
+    if (tokens === 1) total += cost.decodeContextPs * (computed + 1);
+    else total += cost.prefillContextPs * (computed + tokens) + pairsPs(cost, computed, tokens);
+  }
+  return total + batchPs(cost, batchTokens);
+}
+
+/** The time that prefilling `tokens` on top of `computed` adds, in chunks of `chunkTokens`. */
+export function prefillSeconds(
+  cost: StepCost,
+  chunkTokens: number,
+  computed: number,
+  tokens: number,
+): number {
+  const chunks = tokens / chunkTokens;
+  const reads = cost.prefillContextPs * Math.ceil(chunks) * (computed + tokens / 2);
+  return (chunks * batchPs(cost, chunkTokens) + reads + pairsPs(cost, computed, tokens)) / 1e12;
+}
+
+function pairsPs(cost: StepCost, computed: number, tokens: number): number {
+  return cost.attentionPairPs * (tokens * computed + (tokens * (tokens + 1)) / 2);
+}

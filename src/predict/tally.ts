@@ -1,0 +1,73 @@
+import { z } from 'zod';
+import { BINS, binOf } from './bins.js';
+import { Curve } from './curve.js';
+
+/** In every bin, the parent's opinion weighs as much as this many gaps that reached the bin. */
+const PARENT_WEIGHT = 12;
+/** The curve is shared until the evidence has grown by this fraction. */
+const REBUILD_GROWTH = 0.04;
+/** At this many gaps all counts are halved, so that a long-lived predictor follows change. */
+const MEMORY = 2 ** 16;
+
+const counts = z.array(z.number().min(0).max(1e12));
+export const tallySchema = z.object({
+  ended: counts.length(BINS),
+  censored: counts.length(BINS + 1),
+});
+export type SavedTally = z.infer<typeof tallySchema>;
+
+export interface HasHazards {
+  readonly hazards: readonly number[];
+}
+
+/**
+ * A life table of one kind of gap, drawn towards a broader kind where evidence is thin. It is drawn
+ * bin by bin, in hazards: so a run of short gaps, which is all that a young predictor can have
+ * seen end, does not change what is expected of a gap that has outlasted them.
+ */
+export class Tally implements HasHazards {
+  readonly hazards: number[] = new Array(BINS).fill(0.5);
+  curve: Curve;
+  gaps = 0;
+  private readonly ended: number[];
+  /** Gaps that were still open when last seen; those in the last place outlasted the horizon. */
+  private readonly censored: number[];
+  private rebuildAt = 0;
+
+  constructor(
+    private readonly parent: HasHazards,
+    saved?: SavedTally,
+  ) {
+    this.ended = saved?.ended.slice() ?? new Array(BINS).fill(0);
+    this.censored = saved?.censored.slice() ?? new Array(BINS + 1).fill(0);
+    this.curve = this.build();
+  }
+
+  add(seconds: number, returned: boolean): void {
+    const bin = binOf(seconds);
+    if (returned && bin < BINS) this.ended[bin]++;
+    else this.censored[bin]++;
+    if (++this.gaps >= this.rebuildAt) this.curve = this.build();
+  }
+
+  save(): SavedTally {
+    return { ended: this.ended.slice(), censored: this.censored.slice() };
+  }
+
+  private build(): Curve {
+    const { ended, censored, hazards } = this;
+    if (this.gaps >= MEMORY) {
+      for (const list of [ended, censored]) for (let i = 0; i < list.length; i++) list[i] /= 2;
+    }
+    const broader = this.parent.hazards;
+    let reached = censored[BINS];
+    for (let bin = BINS - 1; bin >= 0; bin--) {
+      reached += ended[bin];
+      hazards[bin] = (ended[bin] + PARENT_WEIGHT * broader[bin]) / (reached + PARENT_WEIGHT);
+      reached += censored[bin];
+    }
+    this.gaps = reached;
+    this.rebuildAt = reached * (1 + REBUILD_GROWTH);
+    return new Curve(hazards);
+  }
+}

@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import type { Forecast, GapFacts, Predictor, ToolCall } from './contract.js';
+import { FAMILIES, type Family, familyOf } from './families.js';
+import { PRIOR_HAZARDS } from './prior.js';
+import { Tally, tallySchema } from './tally.js';
+
+export const MAX_TOOLS = 512;
+/** A longer name is taken for noise: its gaps count for its family alone. */
+const MAX_NAME_LENGTH = 200;
+
+export const toolSchema = z.object({
+  families: z.record(z.enum(FAMILIES), tallySchema),
+  tools: z
+    .array(z.object({ name: z.string(), alone: tallySchema, parallel: tallySchema }))
+    .max(MAX_TOOLS),
+});
+export type SavedTools = z.infer<typeof toolSchema>;
+
+interface Tool {
+  /** An index into `FAMILIES`, and so lower for slower tools. */
+  readonly family: number;
+  readonly alone: Tally;
+  /** Replies with several calls, of which this tool's is likely the slowest. */
+  readonly parallel: Tally;
+}
+
+/** A curve for each tool name, drawn towards its family's, and that towards the published one. */
+export class ToolPredictor implements Predictor {
+  private readonly families: Tally[];
+  private readonly person: Tally;
+  private readonly finished: Tally;
+  private readonly tools = new Map<string, Tool>();
+
+  constructor(saved?: SavedTools) {
+    this.families = FAMILIES.map(
+      (family) => new Tally({ hazards: PRIOR_HAZARDS[family] }, saved?.families[family]),
+    );
+    this.person = this.families[FAMILIES.indexOf('person')];
+    this.finished = this.families[FAMILIES.indexOf('finished')];
+    for (const tool of saved?.tools ?? []) this.addTool(tool.name, tool);
+  }
+
+  forecast(facts: GapFacts): Forecast {
+    return this.tallyFor(facts).curve;
+  }
+
+  observe(facts: GapFacts, seconds: number, returned: boolean): void {
+    const { calls } = facts;
+    if (calls.length === 0) {
+      this.tallyFor(facts).add(seconds, returned);
+      return;
+    }
+    const name = this.slowestTool(calls);
+    const tool = this.tools.get(name) ?? this.addTool(name);
+    this.families[tool.family].add(seconds, returned);
+    (calls.length > 1 ? tool.parallel : tool.alone).add(seconds, returned);
+  }
+
+  /** The narrowest kind of gap that these facts belong to and that has been seen. */
+  tallyFor({ calls, isSubagent }: GapFacts): Tally {
+    if (calls.length === 0) return isSubagent ? this.finished : this.person;
+    const name = this.slowestTool(calls);
+    const tool = this.tools.get(name);
+    if (!tool) return this.families[this.familyIndex(name)];
+    const isParallel = calls.length > 1 ? tool.parallel.gaps > 0 : tool.alone.gaps === 0;
+    return isParallel ? tool.parallel : tool.alone;
+  }
+
+  /** A gap lasts until its last call is back. Within a family, the order of calls plays no part. */
+  slowestTool(calls: readonly ToolCall[]): string {
+    let slowest = calls[0].name;
+    for (let i = 1; i < calls.length; i++) {
+      const { name } = calls[i];
+      if (name === slowest) continue;
+      const quicker = this.familyIndex(name) - this.familyIndex(slowest);
+      if (quicker < 0 || (quicker === 0 && name < slowest)) slowest = name;
+    }
+    return slowest;
+  }
+
+  familyIndex(name: string): number {
+    return this.tools.get(name)?.family ?? FAMILIES.indexOf(familyOf(name));
+  }
+
+  save(): SavedTools {
+    const families = FAMILIES.map((family, i) => [family, this.families[i].save()]);
+    return {
+      families: Object.fromEntries(families) as Record<Family, ReturnType<Tally['save']>>,
+      tools: [...this.tools].map(([name, { alone, parallel }]) => ({
+        name,
+        alone: alone.save(),
+        parallel: parallel.save(),
+      })),
+    };
+  }
+
+  private addTool(name: string, saved?: SavedTools['tools'][number]): Tool {
+    const family = this.familyIndex(name);
+    const alone = new Tally(this.families[family], saved?.alone);
+    const tool = { family, alone, parallel: new Tally(alone, saved?.parallel) };
+    if (name.length > MAX_NAME_LENGTH) return tool;
+    if (this.tools.size >= MAX_TOOLS) this.forgetRareTools();
+    this.tools.set(name, tool);
+    return tool;
+  }
+
+  private forgetRareTools(): void {
+    const gaps = ({ alone, parallel }: Tool): number => alone.gaps + parallel.gaps;
+    const rarestFirst = [...this.tools].sort(([, a], [, b]) => gaps(a) - gaps(b));
+    for (const [name] of rarestFirst.slice(0, MAX_TOOLS / 2)) this.tools.delete(name);
+  }
+}

@@ -1,0 +1,31 @@
+export interface Link<T> {
+  older: T | undefined;
+  newer: T | undefined;
+}
+
+/** A doubly linked list through its items' own fields: constant-time removal, no allocation. */
+export class Chain<T extends Link<T>> {
+  oldest: T | undefined = undefined;
+  newest: T | undefined = undefined;
+  size = 0;
+
+  push(item: T): void {
+    item.older = this.newest;
+    item.newer = undefined;
+    if (this.newest) this.newest.newer = item;
+    else this.oldest = item;
+    this.newest = item;
+    this.size++;
+  }
+
+  /** `item` must be in this chain. */
+  remove(item: T): void {
+    if (item.older) item.older.newer = item.newer;
+    else this.oldest = item.newer;
+    if (item.newer) item.newer.older = item.older;
+    else this.newest = item.older;
+    item.older = undefined;
+    item.newer = undefined;
+    this.size--;
+  }
+}

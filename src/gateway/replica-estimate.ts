@@ -1,0 +1,138 @@
+import type { Replica, Request } from '../policy/contract.js';
+import type { Reply, SessionRecord, Ticket } from './records.js';
+import { ResidentEntry, TokenLru } from './token-lru.js';
+
+export interface ReplicaSize {
+  readonly capacityTokens: number;
+  readonly hostCapacityTokens: number;
+}
+
+/** Unexpected misses show that something unseen takes room. Each costs trust, and hits restore it. */
+const TRUST = { lostPerMiss: 0.03, gainedPerHit: 0.002, least: 0.5 };
+
+/**
+ * What a proxy can tell of one replica's caches: an LRU of the contexts that it sent there,
+ * corrected by the cached tokens that replies report.
+ */
+export class ReplicaEstimate implements Replica {
+  readonly held: Ticket[] = [];
+  readonly inFlight: Ticket[] = [];
+  activeTokens = 0;
+  capacityTokens = 0;
+  healthy = true;
+  private trust = 1;
+  /** A moving average of the shared prefix. It takes room once, and no context counts it. */
+  private sharedTokens = 0;
+  private readonly gpu = new TokenLru();
+  private readonly host = new TokenLru();
+
+  constructor(
+    readonly index: number,
+    private size: ReplicaSize,
+  ) {
+    this.refit();
+  }
+
+  get hostCapacityTokens(): number {
+    return this.size.hostCapacityTokens;
+  }
+
+  get idleTokens(): number {
+    return this.gpu.tokens;
+  }
+
+  get oldestIdle(): ResidentEntry | undefined {
+    return this.gpu.oldest;
+  }
+
+  cachedTokens(request: Request): number {
+    const ticket = request as Ticket;
+    return this.prefixIn(ticket.session.gpu, ticket);
+  }
+
+  hostTokens(request: Request): number {
+    const ticket = request as Ticket;
+    return Math.max(0, this.prefixIn(ticket.session.host, ticket) - this.cachedTokens(ticket));
+  }
+
+  resize(size: ReplicaSize): void {
+    this.size = size;
+    this.refit();
+  }
+
+  /** For a replica that has restarted. */
+  clear(): void {
+    this.gpu.shrinkTo(0);
+    this.host.shrinkTo(0);
+  }
+
+  recordSend(ticket: Ticket, now: number): void {
+    const { session } = ticket;
+    ticket.expectedCachedTokens = this.cachedTokens(ticket) + this.hostTokens(ticket);
+    if (session.replica !== this || ticket.reusedTokens === 0) session.replica?.abandon(session);
+    if (session.gpu.tokens > 0) ticket.residentSince = session.gpu.since;
+    session.replica = this;
+    ticket.footprintTokens = Math.max(0, ticket.promptTokens - session.sharedTokens);
+    this.inFlight.push(ticket);
+    this.activeTokens += ticket.footprintTokens;
+    this.gpu.remove(session.gpu);
+    if (this.hostCapacityTokens > 0) this.host.touch(session.host, ticket.footprintTokens, now);
+    this.refit();
+  }
+
+  /** Without a reply, the request failed or was cancelled; its prompt may well be cached. */
+  recordEnd(ticket: Ticket, reply: Reply | undefined, now: number): void {
+    const { session } = ticket;
+    removeFrom(this.inFlight, ticket);
+    this.activeTokens -= ticket.footprintTokens;
+    if (reply?.cachedTokens !== undefined) this.learn(ticket, reply.cachedTokens);
+    const tokens = reply ? reply.promptTokens + reply.outputTokens : ticket.promptTokens;
+    const entry = session.replica === this ? session.gpu : new ResidentEntry(undefined);
+    this.gpu.touch(entry, tokens - session.sharedTokens, now);
+    this.refit();
+  }
+
+  /** The session will not come back for what it has here. */
+  abandon(session: SessionRecord): void {
+    this.gpu.abandon(session.gpu);
+    this.host.abandon(session.host);
+    session.gpu = new ResidentEntry(session);
+    session.host = new ResidentEntry(session);
+  }
+
+  private prefixIn(entry: ResidentEntry, { session, reusedTokens, promptTokens }: Ticket): number {
+    const own = session.replica === this ? entry.tokens : 0;
+    const shared = Math.min(session.sharedTokens, promptTokens);
+    return Math.max(shared, Math.min(shared + own, reusedTokens));
+  }
+
+  private learn(ticket: Ticket, cachedTokens: number): void {
+    const { session } = ticket;
+    // What a session's first request hits, it shares with others.
+    const isFirst = session.finishedRequests === 0;
+    session.sharedTokens = isFirst ? cachedTokens : Math.min(session.sharedTokens, cachedTokens);
+    if (isFirst) this.sharedTokens += (cachedTokens - this.sharedTokens) >> 2;
+    if (Number.isNaN(ticket.residentSince)) return;
+    const expected = ticket.expectedCachedTokens - session.sharedTokens;
+    if (cachedTokens - session.sharedTokens >= expected / 2) {
+      this.trust = Math.min(1, this.trust + TRUST.gainedPerHit);
+      return;
+    }
+    // Under LRU, whatever went idle before this context was evicted before it.
+    this.gpu.removeOlderThan(ticket.residentSince);
+    this.trust = Math.max(TRUST.least, this.trust - TRUST.lostPerMiss);
+  }
+
+  private refit(): void {
+    const trusted = Math.floor(this.size.capacityTokens * this.trust);
+    this.capacityTokens = Math.max(0, trusted - this.sharedTokens);
+    this.gpu.shrinkTo(this.capacityTokens - this.activeTokens);
+    this.host.shrinkTo(this.size.hostCapacityTokens);
+  }
+}
+
+/** Like `splice`, which would allocate. The lists are short or lose their oldest first. */
+export function removeFrom<T>(items: T[], item: T): void {
+  for (let i = items.indexOf(item) + 1; i < items.length; i++) items[i - 1] = items[i];
+  items.pop();
+}

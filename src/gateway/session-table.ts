@@ -1,0 +1,80 @@
+import { Chain } from '../base/chain.js';
+import type { Gap } from '../policy/contract.js';
+import { FORECAST_HORIZON, type Predictor, type ToolCall } from '../predict/contract.js';
+import { PRIOR_FORECAST } from '../predict/prior.js';
+import { SessionRecord } from './records.js';
+
+/** The sessions that a gateway tracks, their gaps, and what the predictor learns from those. */
+export class SessionTable {
+  size = 0;
+  private opened = 0;
+  private readonly idle = new Chain<SessionRecord>();
+
+  constructor(
+    private readonly predictor: Predictor | undefined,
+    private readonly maxSessions: number,
+    private readonly onForget: (session: SessionRecord) => void,
+  ) {}
+
+  open(parent: SessionRecord | undefined, now: number): SessionRecord {
+    while (this.size >= this.maxSessions && this.idle.oldest) this.forget(this.idle.oldest, now);
+    const session = new SessionRecord(this.opened++, parent, now);
+    this.size++;
+    this.rest(session, now);
+    return session;
+  }
+
+  /** Notes that a request has arrived, and returns the gap that it ends. */
+  wake(session: SessionRecord, now: number): Gap | undefined {
+    const { gap } = session;
+    if (session.openRequests++ === 0) this.idle.remove(session);
+    if (gap) {
+      this.predictor?.observe(gap, now - gap.since, true);
+      session.history.record(gap, now - gap.since);
+      session.gap = undefined;
+    }
+    return gap;
+  }
+
+  /** Notes that a request has ended. A gap begins if it got a reply and no other is open. */
+  settle(session: SessionRecord, calls: readonly ToolCall[] | undefined, now: number): void {
+    if (--session.openRequests > 0) return;
+    this.rest(session, now);
+    if (!calls) return;
+    const facts = session.history.factsFor(calls, session.parent !== undefined);
+    // Spelled out, because spreading an object is several times slower.
+    session.gap = {
+      calls,
+      isSubagent: facts.isSubagent,
+      pastGaps: facts.pastGaps,
+      lastToolSeconds: facts.lastToolSeconds,
+      averageToolSeconds: facts.averageToolSeconds,
+      lastHumanSeconds: facts.lastHumanSeconds,
+      since: now,
+      forecast: this.predictor ? this.predictor.forecast(facts) : PRIOR_FORECAST,
+    };
+  }
+
+  /** Gives up on the sessions that have been silent for longer than any forecast looks ahead. */
+  expire(now: number): void {
+    const { idle } = this;
+    while (idle.oldest && now - idle.oldest.idleSince > FORECAST_HORIZON) {
+      this.forget(idle.oldest, now);
+    }
+  }
+
+  private rest(session: SessionRecord, now: number): void {
+    session.idleSince = now;
+    this.idle.push(session);
+  }
+
+  private forget(session: SessionRecord, now: number): void {
+    this.idle.remove(session);
+    this.size--;
+    session.forgotten = true;
+    session.replica?.abandon(session);
+    const { gap } = session;
+    if (gap) this.predictor?.observe(gap, Math.min(now - gap.since, FORECAST_HORIZON), false);
+    this.onForget(session);
+  }
+}

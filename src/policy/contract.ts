@@ -1,0 +1,188 @@
+/**
+ * What a policy is, and all that it may see. Nothing here tells of the future: not a gap's length,
+ * not an output's length, not that a session has ended. Times are seconds.
+ *
+ * A policy is asked only at decision points: an arrival, an admission, a finish, a preemption, or a
+ * timer that it set. Its keys stay frozen in between.
+ */
+import type { Forecast, GapFacts } from '../predict/contract.js';
+
+/** One choice on each of three axes. An axis that is left out behaves as vLLM does. */
+export interface Policy {
+  readonly name: string;
+  readonly summary?: string;
+  /**
+   * Where `Gap.forecast` comes from: a predictor's name or a model file. `none` gives every gap the
+   * same prior, and `oracle` its true length, which makes the policy a bound.
+   */
+  readonly predictor?: string;
+  /** Replaces the pool with one that never fills, which makes the policy a bound. */
+  readonly unlimitedCache?: boolean;
+  /** Called once for a cluster. */
+  dispatch?(context: PolicyContext): DispatchPolicy;
+  /** Called once for each replica. */
+  order?(context: PolicyContext): OrderPolicy;
+  eviction?(context: PolicyContext): EvictionPolicy;
+}
+
+/** What a policy may know of the deployment. */
+export interface PolicyContext {
+  /** The gateway sends a request that it has held this long, whatever the policy says. */
+  readonly maxHold: number;
+  /** GPU time to prefill `tokens` on top of `cachedTokens`. */
+  prefillSeconds(cachedTokens: number, tokens: number): number;
+  /** Time to load `tokens` from the host tier. */
+  loadSeconds(tokens: number): number;
+}
+
+export interface Session {
+  /** Unique within a gateway, and rising in order of first appearance. */
+  readonly id: number;
+  /** For a sub-agent, the session that started it. */
+  readonly parent: Session | undefined;
+  readonly startedAt: number;
+  readonly finishedRequests: number;
+  /** The time that its finished requests spent at a replica. */
+  readonly serviceSeconds: number;
+  /** The last finished request's prompt and output. */
+  readonly contextTokens: number;
+  /** How much of its context is thought to be a prefix that other sessions keep warm. */
+  readonly sharedTokens: number;
+  /** Where its last request was sent. */
+  readonly replica: Replica | undefined;
+  /** Set from a reply until the session's next request arrives. */
+  readonly gap: Gap | undefined;
+}
+
+export interface Gap extends GapFacts {
+  readonly since: number;
+  readonly forecast: Forecast;
+}
+
+/** Which held requests are sent now, and to which replica? Runs in front of stock vLLM. */
+export interface DispatchPolicy {
+  /** Picks, among the healthy replicas, the one whose queue a new request joins. */
+  route(request: Request, replicas: readonly Replica[]): Replica;
+  /** Called when `replica` holds requests and something on it has changed, or its timer is due. */
+  admit(replica: Replica, gate: Gate): void;
+  /** Called when a request that was sent has finished or failed, with `gap` set on its session. */
+  onFinish?(request: Request, now: number): void;
+  /** Called when the gateway gives up on an idle session. */
+  onForget?(session: Session): void;
+}
+
+export interface Gate {
+  readonly now: number;
+  /** The healthy replicas. */
+  readonly replicas: readonly Replica[];
+  /** Sends a held request, by default to the replica that holds it. Estimates change at once. */
+  send(request: Request, replica?: Replica): void;
+  /** Asks for `admit` to be called again by then. Each call of `admit` clears the timer. */
+  wakeAt(time: number): void;
+}
+
+export interface Request {
+  readonly session: Session;
+  readonly arrivedAt: number;
+  /** An estimate: the new suffix has not been tokenised. */
+  readonly promptTokens: number;
+  /** The gap that this request ended, if any. */
+  readonly endedGap: Gap | undefined;
+  /** NaN while it is held. */
+  readonly sentAt: number;
+}
+
+/** A replica as a proxy knows it. Every token count is an estimate. */
+export interface Replica {
+  readonly index: number;
+  readonly capacityTokens: number;
+  readonly hostCapacityTokens: number;
+  /** Requests that wait at the gateway for this replica, oldest first. `send` takes one out. */
+  readonly held: readonly Request[];
+  /** Requests that were sent and have not finished, oldest first. */
+  readonly inFlight: readonly Request[];
+  /** Tokens in the cache for requests in flight, and for idle contexts. */
+  readonly activeTokens: number;
+  readonly idleTokens: number;
+  /** The idle context that LRU would evict first; follow `newer` for the rest. */
+  readonly oldestIdle: Resident | undefined;
+  /** How much of a held request's prompt would hit this replica's GPU cache. */
+  cachedTokens(request: Request): number;
+  /** How much more would be loaded from its host tier. */
+  hostTokens(request: Request): number;
+}
+
+/** What is left of an idle context in a cache. */
+export interface Resident {
+  /** Undefined when nobody will come back for it: the session moved, compacted or was forgotten. */
+  readonly session: Session | undefined;
+  /** Without the session's `sharedTokens`. */
+  readonly tokens: number;
+  readonly since: number;
+  readonly newer: Resident | undefined;
+}
+
+/** Which waiting request does the engine try next? */
+export interface OrderPolicy {
+  /** The lowest key goes first, and ties go by arrival. */
+  key(request: WaitingRequest, engine: EngineView): number;
+  /**
+   * Makes the key vLLM's `priority`: asked once, on arrival, when nothing is known to be cached, and
+   * also used to pick preemption victims.
+   */
+  readonly fixed?: boolean;
+}
+
+export interface WaitingRequest {
+  readonly session: Session;
+  readonly arrivedAt: number;
+  /** Its prompt, and after a preemption its output so far. */
+  readonly tokens: number;
+  /** How many of them are in the GPU cache now. */
+  readonly cachedTokens: number;
+  readonly preemptions: number;
+  /** `EngineView.prefillTokens` when it reached the engine. */
+  readonly prefillTokensAtArrival: number;
+}
+
+export interface EngineView {
+  readonly now: number;
+  readonly waiting: number;
+  /** The uncached tokens of every admission so far. */
+  readonly prefillTokens: number;
+  /** Asks for keys to be asked again by then. Each round of asking clears the timer. */
+  wakeAt(time: number): void;
+}
+
+/** Whose idle blocks go first, and which are pinned until when? */
+export interface EvictionPolicy {
+  /**
+   * The highest key is evicted first, tail first, and ties go in order of release: a constant key
+   * is LRU. It must have no side effect, since it is not asked while the pool has room to spare.
+   */
+  key(context: IdleContext, engine: EngineView): number;
+  /**
+   * Until then, no admission may evict the context. Pins yield to running requests, and when
+   * nothing runs. Asked whenever `key` is.
+   */
+  pinnedUntil?(context: IdleContext, engine: EngineView): number;
+  /** Called at a request's first admission. */
+  onAdmit?(request: WaitingRequest, engine: EngineView): void;
+}
+
+/** The blocks that one request released. */
+export interface IdleContext {
+  readonly session: Session;
+  readonly releasedAt: number;
+  /** The request's length at release; some of it may have been evicted since. */
+  readonly tokens: number;
+  /**
+   * `away` during the gap; `wanted` once the next request has arrived, or if this one was
+   * preempted; `abandoned` for what that request left behind when it was admitted.
+   */
+  readonly state: 'away' | 'wanted' | 'abandoned';
+  /** The gap that followed the release. Undefined after a preemption. */
+  readonly gap: Gap | undefined;
+}
+
+export type RunsOn = 'runs on stock vLLM' | 'needs an engine patch' | 'bound';

@@ -1,0 +1,113 @@
+import type { Distribution } from '../base/distribution.js';
+import type { Deployment } from '../hardware/deployment.js';
+import type { RunsOn } from '../policy/contract.js';
+
+export interface Simulation {
+  readonly result: RunResult;
+  readonly deployment: Deployment;
+  readonly rows: RequestRows;
+  /** Only when asked for, since it slows the run. */
+  readonly timeline: Timeline | undefined;
+  readonly warnings: readonly string[];
+}
+
+/**
+ * The simulated figures of one policy. Times are seconds, and rates are fractions. With `draw`, they
+ * cover the requests that arrived in steady state, each followed to its end however long it waited.
+ */
+export interface RunResult {
+  readonly policy: string;
+  readonly runsOn: RunsOn;
+  /** Root sessions in `sessionLlmTime` and `sessionTime`. */
+  readonly sessions: number;
+  readonly requests: number;
+  readonly rejected: number;
+  readonly promptTokens: number;
+  readonly outputTokens: number;
+  /** Prompt tokens cached at first admission, in either tier and in each. */
+  readonly hitRate: number;
+  readonly gpuHitRate: number;
+  readonly hostHitRate: number;
+  readonly evictedBlocks: number;
+  readonly preemptions: number;
+  readonly hostBytesStored: number;
+  readonly hostBytesLoaded: number;
+  /** Requests that the gateway sent because they had been held for `maxHold`. */
+  readonly heldToLimit: number;
+  /** The whole run, and the part of it that was measured. */
+  readonly makespan: number;
+  readonly measuredSeconds: number;
+  /** The share of the measured time that replicas spent in steps, and in steps with a prefill. */
+  readonly busy: number;
+  readonly prefilling: number;
+  readonly ttft: Distribution;
+  /** Of the requests with more than one output token. */
+  readonly tpot: Distribution;
+  readonly latency: Distribution;
+  /** From arrival to first admission, the time held at the gateway included. */
+  readonly queueWait: Distribution;
+  /** The latencies of a root session's requests and its sub-agents', summed. */
+  readonly sessionLlmTime: Distribution;
+  /** From a root session's start to its end, with gaps. */
+  readonly sessionTime: Distribution;
+  readonly replicas: readonly ReplicaResult[];
+  readonly simCpuSeconds: number;
+}
+
+export interface ReplicaResult {
+  readonly requests: number;
+  readonly hitRate: number;
+  readonly busy: number;
+}
+
+/** One row for each completed request, in order of finishing. */
+export interface RequestRows {
+  readonly count: number;
+  /** Its index in the trace. */
+  readonly request: Int32Array;
+  /** Replayed sessions, sub-agents too, are numbered in order of starting; so are root sessions. */
+  readonly session: Int32Array;
+  readonly rootSession: Int32Array;
+  readonly replica: Int32Array;
+  readonly arrivedAt: Float64Array;
+  readonly sentAt: Float64Array;
+  readonly admittedAt: Float64Array;
+  readonly firstTokenAt: Float64Array;
+  readonly finishedAt: Float64Array;
+  readonly promptTokens: Int32Array;
+  readonly outputTokens: Int32Array;
+  readonly gpuHitTokens: Int32Array;
+  readonly hostHitTokens: Int32Array;
+  /** Prompt tokens that the session's last request had left in the cache, and that were missed. */
+  readonly recomputedTokens: Int32Array;
+  readonly preemptions: Int32Array;
+  /** 0 for requests that arrived during warm-up or drain. */
+  readonly measured: Uint8Array;
+}
+
+export interface Timeline {
+  /** At most about a thousand, in order of time. */
+  readonly cache: readonly CacheSample[];
+  /** In order of time. Evictions from one idle context that come close together are merged. */
+  readonly evictions: readonly Eviction[];
+}
+
+/** Tokens in the GPU caches of all replicas, by what their sessions are doing. */
+export interface CacheSample {
+  readonly time: number;
+  readonly running: number;
+  /** The session is back and its request waits. */
+  readonly queued: number;
+  readonly tool: number;
+  readonly human: number;
+  /** The session has ended or has left this branch. */
+  readonly dead: number;
+}
+
+/** Tokens evicted from a session that would have used them. */
+export interface Eviction {
+  readonly time: number;
+  /** As in `RequestRows`. */
+  readonly session: number;
+  readonly tokens: number;
+}

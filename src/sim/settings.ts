@@ -1,0 +1,47 @@
+import { z } from 'zod';
+import { choice, numberBetween, wholeNumber } from '../base/settings.js';
+import { deploymentSettings } from '../hardware/settings.js';
+import { maxHoldSetting } from '../policy/settings.js';
+
+export const DEFAULT_CONCURRENCY = 16;
+
+const load = (description: string, placeholder?: string): z.GlobalMeta => ({
+  group: 'Load',
+  description,
+  placeholder,
+});
+
+export const loadSettings = z.object({
+  concurrency: wholeNumber(1, 1_000_000)
+    .optional()
+    .meta(load(`root sessions at once (default: ${DEFAULT_CONCURRENCY})`)),
+  rate: numberBetween(1e-6, 1e6)
+    .optional()
+    .meta(load('start sessions at random, this many a second, instead')),
+  arrivals: choice(['recorded'])
+    .optional()
+    .meta(load('start sessions at their recorded times instead', 'kind')),
+  draw: wholeNumber(1, 10_000_000)
+    .optional()
+    .meta(load('draw this many sessions with replacement, and measure in steady state')),
+  humans: choice(['keep', 'cut'])
+    .default('keep')
+    .meta(load('replay waits for a person, or cut sessions into cold segments there', 'mode')),
+  maxGap: numberBetween(0, 1e8).default(600).meta(load('cap on every gap', 'seconds')),
+  seed: wholeNumber(0, 2 ** 32 - 1)
+    .default(1)
+    .meta(load('seed for the order, the draws and the start times of sessions')),
+  suffixError: numberBetween(0, 1)
+    .default(0)
+    .meta(load("relative standard error of the gateway's guess at a prompt's new tokens", 'share')),
+});
+
+/** Everything that a simulation depends on, besides its trace and its policy. */
+export const simulationSettings = z.object({
+  ...deploymentSettings.shape,
+  ...loadSettings.shape,
+  maxHold: maxHoldSetting,
+});
+
+export type LoadSettings = z.output<typeof loadSettings>;
+export type SimulationSettings = z.output<typeof simulationSettings>;

@@ -1,5 +1,5 @@
 import { Column } from '../base/column.js';
-import { GapKind, type Strings, type Trace } from './model.js';
+import { type Branches, GapKind, type Strings, type Trace } from './model.js';
 
 export interface CallDraft {
   name: string;
@@ -69,6 +69,10 @@ export class TraceBuilder {
     this.requests.firstCall.push(0);
   }
 
+  get requestCount(): number {
+    return this.requests.branch.length;
+  }
+
   /** The branch of the system prefix that `client` names. Sessions fork from it. */
   systemPrefix(client: string): number {
     let branch = this.prefixes.get(client);
@@ -88,6 +92,18 @@ export class TraceBuilder {
     parent.push(owner);
     start.push(keptTokens);
     return shared.push(0);
+  }
+
+  /** Copies another trace's content tree. Returns the index of its first branch. */
+  addBranches(other: Branches): number {
+    const { parent, start, shared } = this.branches;
+    const first = parent.length;
+    for (let b = 0; b < other.count; b++) {
+      parent.push(other.parent[b] < 0 ? -1 : first + other.parent[b]);
+      start.push(other.start[b]);
+      shared.push(other.shared[b]);
+    }
+    return first;
   }
 
   /** Returns the index in the trace of the session's first request. */

@@ -1,0 +1,58 @@
+import type { TraceBuilder } from '../builder.js';
+import type { JsonObject } from '../input/fields.js';
+import type { Source } from '../input/source.js';
+import type { LoggedSession } from '../logs.js';
+import type { Trace } from '../model.js';
+import type { Notes } from '../notes.js';
+
+/** What the readers of one `readTrace` call share. A reader delivers in one of three ways. */
+export interface Reading {
+  /** For sessions whose content and gaps the reader knows. */
+  readonly builder: TraceBuilder;
+  /** For sessions with only sizes and clock times, from which content and gaps are inferred. */
+  readonly logs: LoggedSession[];
+  /** For whole traces. One that is alone becomes the result as it is; otherwise they are merged. */
+  readonly stored: Trace[];
+  readonly notes: Notes;
+  readonly hashBlockSize: number | undefined;
+  /** A reader sets this when its input says that it was generated. */
+  synthetic: boolean;
+  /** The formats that stored traces were first read from. Other formats need not add their names. */
+  readonly origins: Set<string>;
+}
+
+interface Named {
+  /** As `Trace.formats` and messages show it. */
+  readonly name: string;
+  /** True for kvsim's own formats, which say what they were first read from in `origins`. */
+  readonly isOwn?: boolean;
+}
+
+/** A format of JSON objects, which may come one to a line, in an array, or indented. */
+export interface RecordFormat extends Named {
+  /**
+   * True for logs that a running client appends to, where damaged lines are ordinary: they are
+   * skipped and counted. Otherwise only a cut-off last line is, and any other is an error.
+   */
+  readonly toleratesDamage?: boolean;
+  /** Asked about each of a file's first records, until some format says yes. */
+  recognises(record: JsonObject): boolean;
+  /** One reader gets all the files of its format, in a fixed order. */
+  createReader(reading: Reading): RecordReader;
+}
+
+export interface RecordReader {
+  startFile?(path: string): void;
+  /** An `InputError` thrown here needs only the cause: the file and line are put before it. */
+  read(record: JsonObject, line: number): void;
+  endFile?(): void;
+  /** Called after the last file of all formats. */
+  finish?(): void;
+}
+
+/** A format that parses its own bytes. */
+export interface ByteFormat extends Named {
+  recognises(source: Source): boolean;
+  /** Its errors name the file themselves. */
+  read(source: Source, reading: Reading): Promise<void>;
+}

@@ -1,0 +1,20 @@
+/** The limits on input that docs/traces.md states. The limit on tokens is in the model. */
+export const LIMITS = {
+  /** Characters in a line, or in one record of an indented file. */
+  recordLength: 2 ** 27,
+  /** Levels of JSON objects and arrays. */
+  nesting: 1000,
+  /** Levels of sub-agents. */
+  subagentDepth: 64,
+  /** Bytes that one file unpacks to. */
+  unpackedBytes: 2 ** 36,
+  /** How many times its own size a file may unpack to, once past `freelyUnpackedBytes`. */
+  packingRatio: 1000,
+  freelyUnpackedBytes: 2 ** 27,
+  /** Bytes of a file that is held in memory whole, as Arrow is. */
+  wholeBytes: 2 ** 32,
+  /** Lines in a row that are not JSON. */
+  damagedLines: 1000,
+  /** Characters in an id or a name; longer ones are cut. */
+  nameLength: 256,
+} as const;

@@ -1,0 +1,63 @@
+import { readdirSync, realpathSync, type Stats, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileError, InputError } from '../../base/errors.js';
+import type { Notes } from '../notes.js';
+import { STANDARD_INPUT } from './source.js';
+
+export interface InputFile {
+  readonly path: string;
+  /** 0 for a pipe. */
+  readonly size: number;
+  /** The folder that the user named, if the file was found in one. */
+  readonly folder?: string;
+}
+
+const IGNORED_FOLDERS = new Set(['.git', 'node_modules']);
+
+/** The files under `paths`, each once, in an order that no file system or locale changes. */
+export function listFiles(paths: readonly string[], notes: Notes): InputFile[] {
+  const files: InputFile[] = [];
+  const seen = new Set<string>();
+
+  function visit(path: string, folder?: string): void {
+    const stats = statOf(path, folder !== undefined);
+    if (!stats || (folder !== undefined && !stats.isFile() && !stats.isDirectory())) {
+      notes.add('Skipped {broken link or special file}', 1, path);
+      return;
+    }
+    const identity = stats.isFile() || stats.isDirectory() ? realpathSync.native(path) : path;
+    if (seen.has(identity)) {
+      notes.add('Skipped {path} that led to something already read', 1, path);
+      return;
+    }
+    seen.add(identity);
+    if (!stats.isDirectory()) files.push({ path, size: stats.isFile() ? stats.size : 0, folder });
+    else for (const name of namesIn(path)) visit(join(path, name), folder ?? path);
+  }
+
+  for (const path of new Set(paths)) {
+    if (path === STANDARD_INPUT) files.push({ path, size: 0 });
+    else visit(path);
+  }
+  return files;
+}
+
+function statOf(path: string, mayDangle: boolean): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (mayDangle && (code === 'ENOENT' || code === 'ELOOP')) return undefined;
+    throw path === '' ? new InputError('the path of a trace is empty') : fileError(path, error);
+  }
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder)
+      .filter((name) => !IGNORED_FOLDERS.has(name))
+      .sort();
+  } catch (error) {
+    throw fileError(folder, error);
+  }
+}

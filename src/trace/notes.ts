@@ -1,0 +1,21 @@
+import { plural, printable } from '../base/text.js';
+
+/** Counts what readers skip, repair or estimate, to say each kind of thing once. */
+export class Notes {
+  private readonly tallies = new Map<string, { count: number; firstPlace?: string }>();
+
+  /** In `sentence`, a noun in braces gets the total: "Skipped {line}" → "Skipped 3 lines". */
+  add(sentence: string, count = 1, place?: string): void {
+    if (count === 0) return;
+    const tally = this.tallies.get(sentence);
+    if (tally) tally.count += count;
+    else this.tallies.set(sentence, { count, firstPlace: place });
+  }
+
+  sentences(): string[] {
+    return [...this.tallies].map(([sentence, { count, firstPlace }]) => {
+      const text = sentence.replace(/\{([^}]+)\}/, (_, noun) => plural(count, noun));
+      return firstPlace ? `${text} (first: ${printable(firstPlace)})` : text;
+    });
+  }
+}

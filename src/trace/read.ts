@@ -1,0 +1,139 @@
+import { z } from 'zod';
+import { InputError } from '../base/errors.js';
+import { parseSettings, wholeNumber } from '../base/settings.js';
+import { TraceBuilder } from './builder.js';
+import type { Reading, RecordFormat, RecordReader } from './formats/format.js';
+import { byteFormats, recordFormats } from './formats/registry.js';
+import { type InputFile, listFiles } from './input/paths.js';
+import { RecordFile } from './input/records.js';
+import { openSource, type Source } from './input/source.js';
+import { addLogs } from './logs.js';
+import { appendTrace } from './merge.js';
+import type { Trace } from './model.js';
+import { Notes } from './notes.js';
+
+export const readSettings = z.object({
+  hashBlockSize: wholeNumber(1, 2 ** 20)
+    .optional()
+    .meta({
+      group: 'Trace',
+      description: 'tokens that one hash id of a Mooncake trace stands for (default: inferred)',
+    }),
+});
+
+export type ReadOptions = z.input<typeof readSettings> & {
+  /** Hears the share of the input's bytes that has been read. */
+  onProgress?: (fraction: number) => void;
+};
+
+/**
+ * Reads files and folders of any known formats, plain or compressed, into one trace. The path `-`
+ * is standard input. What was skipped, repaired or estimated is in the trace's `warnings`.
+ */
+export async function readTrace(
+  paths: string | readonly string[],
+  options: ReadOptions = {},
+): Promise<Trace> {
+  const named = typeof paths === 'string' ? [paths] : paths;
+  if (named.length === 0) throw new InputError('name a trace: a file or a folder');
+  const reader = new TraceReader(parseSettings(readSettings, options).hashBlockSize);
+  const files = listFiles(named, reader.notes);
+  const totalBytes = files.reduce((sum, { size }) => sum + size, 0);
+  const withTraces = new Set<string | undefined>();
+  let bytesDone = 0;
+  for (const file of files) {
+    const isTrace = await reader.readFile(file, (bytes) => {
+      if (file.size > 0) options.onProgress?.(Math.min(1, (bytesDone + bytes) / totalBytes));
+    });
+    if (isTrace) withTraces.add(file.folder ?? file.path);
+    bytesDone += file.size;
+  }
+  checkFolders(named, files, withTraces);
+  const trace = reader.finish();
+  if (trace.requests.count === 0) throw new InputError(`${named.join(', ')}: holds no requests`);
+  options.onProgress?.(1);
+  return trace;
+}
+
+function checkFolders(
+  named: readonly string[],
+  files: readonly InputFile[],
+  withTraces: ReadonlySet<string | undefined>,
+): void {
+  const fruitless = files.find(({ folder }) => folder !== undefined && !withTraces.has(folder));
+  if (fruitless) {
+    throw new InputError(
+      `${fruitless.folder}: holds no trace in a known format (${formatNames()})`,
+    );
+  }
+  if (files.length === 0) throw new InputError(`${named[0]}: the folder is empty`);
+}
+
+function formatNames(): string {
+  return [...recordFormats, ...byteFormats].map(({ name }) => name).join(', ');
+}
+
+class TraceReader implements Reading {
+  readonly builder = new TraceBuilder();
+  readonly logs: Reading['logs'] = [];
+  readonly stored: Trace[] = [];
+  readonly notes = new Notes();
+  readonly origins = new Set<string>();
+  synthetic = false;
+  private readonly readers = new Map<RecordFormat, RecordReader>();
+
+  constructor(readonly hashBlockSize: number | undefined) {}
+
+  /** Resolves to false for a file in a folder that is no trace. */
+  async readFile(file: InputFile, onBytes: (count: number) => void): Promise<boolean> {
+    const source = await openSource(file, onBytes);
+    try {
+      if (await this.readSource(source)) return true;
+    } finally {
+      await source.close();
+    }
+    if (file.folder === undefined) {
+      const isEmpty = source.headText.trim() === '';
+      const cause = isEmpty ? 'is empty' : `not a trace in a known format (${formatNames()})`;
+      throw new InputError(`${source.path}: ${cause}`);
+    }
+    this.notes.add('Skipped {file} in no known trace format', 1, file.path);
+    return false;
+  }
+
+  finish(): Trace {
+    const { builder, stored, notes, origins } = this;
+    for (const format of recordFormats) this.readers.get(format)?.finish?.();
+    addLogs(builder, this.logs, notes);
+    const about = {
+      formats: [...new Set([...origins, ...stored.flatMap(({ formats }) => formats)])],
+      synthetic: this.synthetic || stored.some(({ synthetic }) => synthetic),
+      warnings: [...stored.flatMap(({ warnings }) => warnings), ...notes.sentences()],
+    };
+    if (stored.length === 1 && builder.requestCount === 0) return { ...stored[0], ...about };
+    for (const trace of stored) appendTrace(builder, trace);
+    return builder.finish(about);
+  }
+
+  private async readSource(source: Source): Promise<boolean> {
+    const format = byteFormats.find((candidate) => candidate.recognises(source));
+    if (!format) {
+      return new RecordFile(
+        source,
+        recordFormats,
+        (found) => this.readerOf(found),
+        this.notes,
+      ).read();
+    }
+    if (!format.isOwn) this.origins.add(format.name);
+    await format.read(source, this);
+    return true;
+  }
+
+  private readerOf(format: RecordFormat): RecordReader {
+    if (!format.isOwn) this.origins.add(format.name);
+    const reader = this.readers.get(format) ?? format.createReader(this);
+    this.readers.set(format, reader);
+    return reader;
+  }
+}

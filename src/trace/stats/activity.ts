@@ -1,0 +1,58 @@
+import { summarize } from '../../base/distribution.js';
+import type { Trace } from '../model.js';
+import type { Activity } from './summary.js';
+import { recordedTimeline, type Timeline } from './timeline.js';
+
+const HOUR = 3600;
+
+/** No request and no gap keeps a session live for longer, whatever `maxGap` is. */
+const LONGEST_SPAN = 24 * HOUR;
+
+/** The seconds that sessions were live in each clock hour. */
+type Hours = Map<number, number>;
+
+export function traceActivity(trace: Trace, maxGap: number): Activity | null {
+  const { sessions } = trace;
+  const groupedBy = sessions.user.some(Boolean) ? 'user' : 'project';
+  const timeline = sessions[groupedBy].some(Boolean) ? recordedTimeline(trace) : undefined;
+  if (!timeline) return null;
+  const developers = new Map<number, Hours>();
+  for (let s = 0; s < sessions.count; s++) {
+    if (sessions.startedBy[s] >= 0) continue;
+    const hours = developers.get(sessions[groupedBy][s]) ?? new Map();
+    developers.set(sessions[groupedBy][s], hours);
+    addSession(hours, timeline, sessions.firstRequest[s], sessions.firstRequest[s + 1], maxGap);
+  }
+  const all = [...developers.values()];
+  const live = Float64Array.from(
+    all.flatMap((hours) => [...hours.values()]),
+    (seconds) => seconds / HOUR,
+  );
+  const daysOf = (hours: Hours): number =>
+    new Set([...hours.keys()].map((hour) => Math.floor(hour / 24))).size;
+  return {
+    groupedBy,
+    developers: developers.size,
+    activeHours: live.length,
+    activeDays: all.reduce((sum, hours) => sum + daysOf(hours), 0),
+    sessionHours: live.reduce((sum, value) => sum + value, 0),
+    sessionsPerActiveHour: summarize(live),
+  };
+}
+
+function addSession(
+  hours: Hours,
+  { arrival, finish }: Timeline,
+  first: number,
+  end: number,
+  maxGap: number,
+): void {
+  for (let r = first; r < end; r++) {
+    const liveUntil = r + 1 < end ? Math.min(arrival[r + 1], finish[r] + maxGap) : finish[r];
+    const to = Math.min(liveUntil, arrival[r] + LONGEST_SPAN);
+    for (let hour = Math.floor(arrival[r] / HOUR); hour * HOUR < to; hour++) {
+      const seconds = Math.min(to, (hour + 1) * HOUR) - Math.max(arrival[r], hour * HOUR);
+      if (seconds > 0) hours.set(hour, (hours.get(hour) ?? 0) + seconds);
+    }
+  }
+}

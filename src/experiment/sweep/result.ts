@@ -1,0 +1,70 @@
+import type { RunsOn } from '../../policy/contract.js';
+import type { RunResult } from '../../sim/result.js';
+import type { Measurement, Objective, TraceIdentity } from '../findings.js';
+
+export type SettingValue = string | number | boolean;
+
+/** Settings by their names in the library, such as `policy` and `hostCacheGb`. */
+export type SettingValues = Readonly<Record<string, SettingValue>>;
+
+/** A grid of simulations: what `kvsim sweep --json` prints. It holds nothing that varies by run. */
+export interface SweepResult {
+  readonly version: string;
+  readonly trace: TraceIdentity;
+  /** The finding, in a sentence. */
+  readonly answer: string;
+  /** The settings that have one value. */
+  readonly fixed: SettingValues;
+  /** The settings that have several, `seed` apart, the slowest-changing first. */
+  readonly axes: readonly Axis[];
+  readonly seeds: readonly number[];
+  readonly objectives: readonly Objective[];
+  /** One for each combination of the axes that has a finished cell, in the grid's order. */
+  readonly points: readonly SweepPoint[];
+  /** The axis that curves run along: the load if it varies, else the last numeric axis, if any. */
+  readonly along: string | null;
+  /** The points, grouped by every axis but `along`. Without `along`, each has one point. */
+  readonly curves: readonly SweepCurve[];
+  /** One for each cell that finished: a combination of the axes and a seed. */
+  readonly rows: readonly SweepRow[];
+  readonly failures: readonly SweepFailure[];
+  readonly warnings: readonly string[];
+}
+
+export interface Axis {
+  readonly name: string;
+  readonly values: readonly SettingValue[];
+}
+
+export interface SweepPoint extends Measurement {
+  /** Its value on each axis. */
+  readonly at: SettingValues;
+  readonly policy: string;
+  readonly runsOn: RunsOn;
+}
+
+export interface SweepCurve {
+  /** The policy and the values of the other axes, as in "keepwarm, gpu h100". */
+  readonly label: string;
+  readonly policy: string;
+  /** Indices into `points`, in ascending order of `along`. */
+  readonly points: readonly number[];
+  /** Along a load: the highest one up to which every seed met the objectives. Else null. */
+  readonly sustained: number | null;
+  /** Along a load: the first one whose hit rate is 5 points under the lightest load's. Else null. */
+  readonly cliff: number | null;
+}
+
+export interface SweepRow {
+  /** Every setting of the cell, with `policy` and `seed`. */
+  readonly settings: SettingValues;
+  readonly result: Omit<RunResult, 'simCpuSeconds'>;
+  /** The latency that each objective bounds. */
+  readonly objectives: readonly number[];
+  readonly met: boolean;
+}
+
+export interface SweepFailure {
+  readonly settings: SettingValues;
+  readonly error: string;
+}

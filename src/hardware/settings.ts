@@ -39,7 +39,7 @@ export const deploymentSettings = z.object({
   kvCacheDtype: choice(['auto', 'bfloat16', 'float16', 'fp8', 'fp8_e4m3', 'fp8_e5m2'])
     .default('auto')
     .meta(about('the type of the KV cache; auto is 16-bit, whatever the weights are', 'type')),
-  quantization: choice(['auto', 'none', 'fp8', 'int8', 'awq', 'gptq', 'mxfp4', 'nvfp4'])
+  quantization: choice(['auto', 'none', 'fp8', 'awq', 'gptq', 'mxfp4', 'nvfp4'])
     .default('auto')
     .meta(about("the type of the weights; auto is the checkpoint's own", 'type')),
   gpuMemoryUtilization: numberBetween(0.01, 1)

@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import { InputError } from '../base/errors.js';
+import { readJsonFile } from '../base/files.js';
+import { parseContent, wholeNumber } from '../base/settings.js';
+
+export const CALIBRATION_FORMAT = 'kvsim-calibration';
+export const CALIBRATION_VERSION = 1;
+
+const header = z.object({
+  format: z.literal(CALIBRATION_FORMAT),
+  version: wholeNumber(1, 2 ** 30),
+});
+
+const stepCost = z
+  .object({
+    batchTokens: z
+      .array(wholeNumber(0, 2 ** 24))
+      .min(2)
+      .max(32),
+    batchPs: z.array(wholeNumber(1e6, 1e15)),
+    requestPs: wholeNumber(0, 1e12),
+    decodeContextPs: wholeNumber(0, 1e9),
+    prefillContextPs: wholeNumber(0, 1e9),
+    attentionPairPs: wholeNumber(0, 1e7),
+  })
+  .refine(
+    ({ batchTokens: tokens, batchPs: ps }) =>
+      ps.length === tokens.length &&
+      tokens.every((n, i) => (i === 0 ? n === 0 : n > tokens[i - 1] && ps[i] >= ps[i - 1])),
+    { error: 'batchTokens must rise from 0, each with a batchPs that never falls' },
+  );
+
+const schema = z.object({
+  model: z.string(),
+  gpu: z.string(),
+  tp: wholeNumber(1, 64),
+  /** The types of the other layers' weights, the experts' weights and the KV cache. */
+  types: z.string(),
+  stepCost,
+  /** The coefficients that the timings could not determine, which keep their catalogue values. */
+  undetermined: z.array(z.string().max(100)).max(20),
+});
+
+/** Step time fitted to one deployment. */
+export type Calibration = z.output<typeof schema>;
+
+export function readCalibration(path: string): Calibration {
+  const content = readJsonFile(path);
+  const version = header.safeParse(content).data?.version;
+  if (!version) throw new InputError(`${path}: not a file written by "kvsim calibrate"`);
+  if (version > CALIBRATION_VERSION) {
+    throw new InputError(
+      `${path}: calibration format ${version} is newer than this kvsim, which reads ${CALIBRATION_VERSION}`,
+    );
+  }
+  return parseContent(schema, content, path);
+}

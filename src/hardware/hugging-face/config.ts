@@ -1,0 +1,164 @@
+import { z } from 'zod';
+import { InputError } from '../../base/errors.js';
+import { parseContent, wholeNumber } from '../../base/settings.js';
+
+const size = wholeNumber(1, 2 ** 24).nullish();
+const count = wholeNumber(0, 2 ** 24).nullish();
+const length = wholeNumber(1, 2 ** 40).nullish();
+const flag = z.boolean().nullish();
+const layerList = z.array(wholeNumber(0, 4096)).nullish();
+const anything = z.unknown().optional();
+
+/** The fields of a config.json that bear on size or speed. */
+const schema = z.object({
+  model_type: z.string().default(''),
+  hidden_size: wholeNumber(1, 2 ** 24),
+  num_hidden_layers: wholeNumber(1, 4096),
+  num_attention_heads: wholeNumber(1, 4096),
+  vocab_size: size,
+  tie_word_embeddings: flag,
+  max_position_embeddings: length,
+  rope_scaling: z
+    .object({
+      rope_type: z.string().nullish(),
+      type: z.string().nullish(),
+      factor: z.number().positive().max(1e6).nullish(),
+      original_max_position_embeddings: length,
+    })
+    .nullish(),
+  quantization_config: anything,
+
+  num_key_value_heads: size,
+  multi_query: flag,
+  new_decoder_architecture: flag,
+  head_dim: size,
+  v_head_dim: size,
+  global_head_dim: size,
+  num_global_key_value_heads: size,
+  swa_num_key_value_heads: size,
+  num_kv_shared_layers: count,
+  q_lora_rank: count,
+  kv_lora_rank: count,
+  qk_nope_head_dim: count,
+  qk_rope_head_dim: count,
+  index_head_dim: size,
+
+  layer_types: z.array(z.string()).nullish(),
+  sliding_window: count,
+  use_sliding_window: flag,
+  sliding_window_pattern: z.union([wholeNumber(1, 4096), z.string().min(1)]).nullish(),
+  max_window_layers: count,
+  attention_chunk_size: size,
+  no_rope_layers: layerList,
+  hybrid_layer_pattern: layerList,
+  hybrid_override_pattern: z.string().nullish(),
+  attn_type_list: layerList,
+  full_attn_idxs: layerList,
+  full_attention_interval: size,
+  attn_layer_period: size,
+  attn_layer_offset: count,
+
+  linear_num_key_heads: size,
+  linear_num_value_heads: size,
+  linear_key_head_dim: size,
+  linear_value_head_dim: size,
+  linear_conv_kernel_dim: size,
+  linear_attn_config: z
+    .object({
+      full_attn_layers: z.array(wholeNumber(1, 4096)),
+      num_heads: wholeNumber(1, 4096),
+      head_dim: wholeNumber(1, 2 ** 16),
+      short_conv_kernel_size: size,
+    })
+    .nullish(),
+  mamba_d_state: size,
+  mamba_d_conv: size,
+  mamba_d_ssm: size,
+  mamba_expand: z.number().positive().max(64).nullish(),
+  mamba_n_heads: size,
+  mamba_d_head: size,
+  mamba_n_groups: size,
+  mamba_ssm_dtype: z.string().nullish(),
+  conv_L_cache: size,
+
+  intermediate_size: count,
+  intermediate_size_mlp: size,
+  hidden_act: z.string().nullish(),
+  num_experts: count,
+  num_experts_per_tok: count,
+  moe_intermediate_size: count,
+  moe_latent_size: size,
+  n_shared_experts: count,
+  shared_expert_intermediate_size: count,
+  first_k_dense_replace: count,
+  mlp_only_layers: layerList,
+  decoder_sparse_step: size,
+  moe_layer_freq: z.union([wholeNumber(1, 4096), z.array(wholeNumber(0, 1))]).nullish(),
+
+  compress_ratios: anything,
+  block_configs: anything,
+  is_encoder_decoder: flag,
+});
+
+export type Config = z.output<typeof schema>;
+
+/** Other families' names for the same fields. */
+const SYNONYMS: Partial<Record<keyof Config, string[]>> = {
+  hidden_size: ['n_embd', 'd_model', 'n_embed'],
+  num_hidden_layers: ['n_layer', 'n_layers', 'num_layers'],
+  num_attention_heads: ['n_head', 'n_heads'],
+  vocab_size: ['padded_vocab_size'],
+  max_position_embeddings: ['n_positions', 'max_seq_len', 'seq_length', 'model_max_length'],
+  rope_scaling: ['rope_parameters'],
+  quantization_config: ['compression_config'],
+  num_key_value_heads: [
+    'num_kv_heads',
+    'n_head_kv',
+    'multi_query_group_num',
+    'num_attention_groups',
+  ],
+  head_dim: ['attention_head_dim', 'kv_channels'],
+  layer_types: ['layers_block_type'],
+  sliding_window_pattern: ['_sliding_window_pattern', 'global_attn_every_n_layers'],
+  mamba_d_state: ['ssm_state_size'],
+  mamba_d_conv: ['conv_kernel'],
+  mamba_n_heads: ['mamba_num_heads'],
+  mamba_d_head: ['mamba_head_dim'],
+  mamba_n_groups: ['n_groups'],
+  mamba_ssm_dtype: ['mamba_ssm_cache_dtype'],
+  intermediate_size: ['n_inner', 'ffn_dim', 'ffn_hidden_size', 'block_ff_dim'],
+  hidden_act: ['mlp_hidden_act', 'activation_function'],
+  num_experts: ['n_routed_experts', 'num_local_experts', 'moe_num_experts'],
+  num_experts_per_tok: ['num_experts_per_token', 'top_k_experts', 'moe_top_k', 'moe_k'],
+  moe_intermediate_size: ['expert_intermediate_size'],
+  n_shared_experts: ['num_shared_experts', 'moe_num_shared_experts'],
+  shared_expert_intermediate_size: [
+    'moe_shared_expert_intermediate_size',
+    'shared_intermediate_size',
+    'share_expert_dim',
+  ],
+  first_k_dense_replace: ['num_dense_layers', 'moe_layer_start_index'],
+  decoder_sparse_step: ['interleave_moe_layer_step', 'expert_layer_period'],
+};
+
+/** Multimodal models keep their language model's fields one level down. */
+const NESTED = ['text_config', 'llm_config', 'language_config'];
+
+export function parseConfig(content: unknown, place: string): Config {
+  if (!isRecord(content)) throw new InputError(`${place}: a model's config must be a JSON object`);
+  const fields = { ...content, ...NESTED.map((key) => content[key]).find(isRecord) };
+  for (const [key, synonyms] of Object.entries(SYNONYMS)) {
+    fields[key] ??= synonyms.map((synonym) => fields[synonym]).find((value) => value != null);
+  }
+  if (Array.isArray(fields.layer_types)) fields.num_hidden_layers ??= fields.layer_types.length;
+  for (const key of ['hidden_size', 'num_hidden_layers', 'num_attention_heads']) {
+    if (fields[key] == null) {
+      throw new InputError(`${place}: not the config.json of a transformer: it has no ${key}`);
+    }
+  }
+  return parseContent(schema, fields, place);
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

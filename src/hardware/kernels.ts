@@ -1,0 +1,101 @@
+import type { WeightType } from './model.js';
+
+/** What one call of a kernel has to do. */
+export interface Work {
+  readonly bytes: number;
+  readonly flops: number;
+}
+
+/**
+ * A kernel's speed as a roofline with a rounded corner: the launch, plus the p-norm of the time to
+ * move its bytes and the time to do its arithmetic. A `sharpness` (p) of 1 adds the two; a large one
+ * takes the longer.
+ */
+export type Roofline = readonly [
+  launchUs: number,
+  gbPerS: number,
+  tflops: number,
+  sharpness: number,
+];
+
+export type KvType = 'bf16' | 'fp8';
+
+export type KernelName =
+  | `${'matmul' | 'experts'} ${WeightType}`
+  | `${'decode' | 'prefill'} ${KvType}`
+  | `all-reduce ${2 | 4 | 8}`
+  | 'elementwise';
+
+export type Kernels = Partial<Record<KernelName, Roofline>>;
+
+/** The part of a call's time that grows in proportion to its work. */
+export function workSeconds([, gbPerS, tflops, p]: Roofline, { bytes, flops }: Work): number {
+  return ((bytes / (gbPerS * 1e9)) ** p + (flops / (tflops * 1e12)) ** p) ** (1 / p);
+}
+
+export function kernelSeconds(roofline: Roofline, work: Work): number {
+  return roofline[0] / 1e6 + workSeconds(roofline, work);
+}
+
+export function matmulWork(
+  tokens: number,
+  inputs: number,
+  outputs: number,
+  weightBytes: number,
+): Work {
+  return {
+    bytes: inputs * outputs * weightBytes + tokens * (inputs + outputs) * 2,
+    flops: 2 * tokens * inputs * outputs,
+  };
+}
+
+/** One GPU's part of a layer of routed experts. */
+export interface ExpertLayer {
+  readonly hidden: number;
+  readonly count: number;
+  readonly perToken: number;
+  /** Of one expert. */
+  readonly parameters: number;
+  readonly weightBytes: number;
+}
+
+/** How many experts a batch is expected to touch, if each token picks its own at random. */
+export function activeExperts({ count, perToken }: ExpertLayer, tokens: number): number {
+  return count * (1 - (1 - perToken / count) ** tokens);
+}
+
+export function expertWork(
+  layer: ExpertLayer,
+  tokens: number,
+  active = activeExperts(layer, tokens),
+): Work {
+  const routed = tokens * layer.perToken;
+  return {
+    // Each routed token is gathered, written back and read again to be summed.
+    bytes: active * layer.parameters * layer.weightBytes + routed * layer.hidden * 2 * 3,
+    flops: 2 * routed * layer.parameters,
+  };
+}
+
+/** One GPU's part of a layer of attention. */
+export interface AttentionLayer {
+  /** Cached for each token. */
+  readonly kvBytes: number;
+  /** Query heads times the sum of a key's and a value's length. */
+  readonly width: number;
+}
+
+/** Decoding requests that hold `contextTokens` between them. */
+export function decodeWork({ kvBytes, width }: AttentionLayer, contextTokens: number): Work {
+  return { bytes: kvBytes * contextTokens, flops: 2 * width * contextTokens };
+}
+
+/** `tokens` of prefill, which attend to `pairs` tokens between them. */
+export function prefillWork({ width }: AttentionLayer, tokens: number, pairs: number): Work {
+  return { bytes: 2 * width * tokens, flops: 2 * width * pairs };
+}
+
+/** Work that only moves memory: norms, activations, rotary embedding, an all-reduce. */
+export function copyWork(bytes: number): Work {
+  return { bytes, flops: 0 };
+}

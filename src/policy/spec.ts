@@ -1,0 +1,43 @@
+import { InputError } from '../base/errors.js';
+
+const MAX_LENGTH = 4096;
+
+/** A policy as it is written: `[preset or file][:name=value]…`. */
+export interface Spec {
+  readonly base: string | undefined;
+  /** By `settingKey` of the name. */
+  readonly settings: ReadonlyMap<string, Setting>;
+}
+
+export interface Setting {
+  readonly name: string;
+  readonly value: string;
+}
+
+/** `maxTtl`, `max-ttl` and `max_ttl` are one name. */
+export function settingKey(name: string): string {
+  return name.replace(/[-_]/g, '').toLowerCase();
+}
+
+export function isPolicyFile(text: string): boolean {
+  return /[/\\]|\.[cm]?[jt]s$/i.test(text);
+}
+
+export function parseSpec(text: string): Spec {
+  if (text.length > MAX_LENGTH) {
+    throw new InputError(`a policy may be written in at most ${MAX_LENGTH} characters`);
+  }
+  // A colon that no name follows is part of a path, as in C:\policies.
+  const pieces = text.split(/:(?=\s*[\w-]+\s*(?:[=:]|$)|\s*$)/).map((piece) => piece.trim());
+  const base = /^[\w-]+\s*=/.test(pieces[0]) ? undefined : pieces.shift();
+  const settings = new Map<string, Setting>();
+  for (const piece of pieces) {
+    const [, name, value] = /^([\w-]+)\s*=\s*(.+)$/.exec(piece) ?? [];
+    if (!name) throw new InputError(`policy "${text}": expected name=value, not "${piece}"`);
+    if (settings.has(settingKey(name))) {
+      throw new InputError(`policy "${text}": ${name} is set twice`);
+    }
+    settings.set(settingKey(name), { name, value });
+  }
+  return { base, settings };
+}

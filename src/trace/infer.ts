@@ -17,31 +17,45 @@ export interface SystemPrefix {
   readonly tokens: number;
 }
 
+/** A request of another session, whose context a session starts from. */
+export interface Origin {
+  readonly request: SizedRequest;
+  readonly branch: number;
+}
+
 /** Returns the branch of each request of one session. */
 export function inferBranches(
   builder: TraceBuilder,
   prefix: SystemPrefix,
   requests: readonly SizedRequest[],
+  origin?: Origin,
 ): number[] {
   const tree = new ContentTree();
-  const prefixTokens = Math.min(prefix.tokens, requests[0].promptTokens);
-  let branch = tree.fork(BASE, prefixTokens);
-  for (let i = 0; i < requests.length; i++) {
-    const request = requests[i];
-    if (i > 0) {
-      const previous = requests[i - 1];
-      const length = previous.promptTokens + previous.outputTokens;
-      const kept = request.keptTokens ?? keptTokens(previous, request, prefixTokens);
-      const keptOfPrompt = Math.min(kept, request.promptTokens);
-      if (keptOfPrompt < length) branch = tree.fork(branch, keptOfPrompt);
-    }
+  const prefixTokens = Math.min(prefix.tokens, (origin?.request ?? requests[0]).promptTokens);
+  let previous = origin?.request;
+  let branch = BASE;
+  for (const request of requests) {
+    const context = previous ? previous.promptTokens + previous.outputTokens : 0;
+    const wanted = previous ? keptTokens(previous, request, prefixTokens) : prefixTokens;
+    const kept = Math.min(wanted, request.promptTokens);
+    if (branch === BASE || kept < context) branch = tree.fork(branch, kept);
     tree.place(branch, request.promptTokens + request.outputTokens);
+    previous = request;
   }
-  return tree.commit(builder, prefixTokens > 0 ? builder.systemPrefix(prefix.client) : -1);
+  const base = origin?.branch ?? (prefixTokens > 0 ? builder.systemPrefix(prefix.client) : -1);
+  return tree.commit(builder, base);
+}
+
+/** A sub-agent was handed its parent's context if the provider found nearly all of that cached. */
+export function inheritsContext(first: SizedRequest, launcher: SizedRequest): boolean {
+  const { promptTokens, cachedTokens = 0, model } = first;
+  const isLonger = model === launcher.model && promptTokens >= launcher.promptTokens;
+  return isLonger && cachedTokens >= 0.9 * launcher.promptTokens;
 }
 
 function keptTokens(previous: SizedRequest, next: SizedRequest, prefixTokens: number): number {
   const context = previous.promptTokens + previous.outputTokens;
+  if (next.keptTokens !== undefined) return Math.min(next.keptTokens, context);
   if (previous.model && next.model && previous.model !== next.model) return prefixTokens;
   if (next.promptTokens >= context) return context;
   // The client dropped some of the reply, as it does with reasoning.

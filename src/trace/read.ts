@@ -7,7 +7,7 @@ import { byteFormats, recordFormats } from './formats/registry.js';
 import { type InputFile, listFiles } from './input/paths.js';
 import { RecordFile } from './input/records.js';
 import { openSource, type Source } from './input/source.js';
-import { addLogs } from './logs.js';
+import { addLogs } from './logs/add.js';
 import { appendTrace } from './merge.js';
 import type { Trace } from './model.js';
 import { Notes } from './notes.js';

@@ -1,7 +1,7 @@
 import type { TraceBuilder } from '../builder.js';
 import type { JsonObject } from '../input/fields.js';
 import type { Source } from '../input/source.js';
-import type { LoggedSession } from '../logs.js';
+import type { LoggedSession } from '../logs/model.js';
 import type { Trace } from '../model.js';
 import type { Notes } from '../notes.js';
 

@@ -1,3 +1,5 @@
+import { InputError } from '../../base/errors.js';
+
 /** The limits on input that docs/traces.md states. The limit on tokens is in the model. */
 export const LIMITS = {
   /** Characters in a line, or in one record of an indented file. */
@@ -18,3 +20,10 @@ export const LIMITS = {
   /** Characters in an id or a name; longer ones are cut. */
   nameLength: 256,
 } as const;
+
+export function checkSubagentDepth(sessionId: string, depth: number): void {
+  if (depth <= LIMITS.subagentDepth) return;
+  throw new InputError(
+    `session ${sessionId}: sub-agents nest deeper than the limit of ${LIMITS.subagentDepth} levels`,
+  );
+}

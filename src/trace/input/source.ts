@@ -7,6 +7,7 @@ import { LIMITS } from './limits.js';
 import { type Packing, packingOf } from './unpack.js';
 
 export const STANDARD_INPUT = '-';
+export const STANDARD_INPUT_NAME = 'standard input';
 
 const HEAD_BYTES = 2 ** 16;
 
@@ -37,7 +38,7 @@ export async function openSource(
   onBytes: (count: number) => void,
 ): Promise<Source> {
   const isStandardInput = file.path === STANDARD_INPUT;
-  const path = isStandardInput ? 'standard input' : file.path;
+  const path = isStandardInput ? STANDARD_INPUT_NAME : file.path;
   const stream = isStandardInput ? process.stdin : createReadStream(path);
   let bytesRead = 0;
   async function* counted(): AsyncIterable<Uint8Array> {

@@ -1,6 +1,7 @@
 /** Turns a session's clock times into the delays of a closed-loop replay, without model time. */
-import type { LoggedCall, LoggedRequest, LoggedSession, LoggedSubagent } from './logs.js';
-import type { Notes } from './notes.js';
+
+import type { Notes } from '../notes.js';
+import type { LoggedCall, LoggedRequest, LoggedSession, LoggedSubagent } from './model.js';
 
 export interface Gap {
   kind: 'tool' | 'human';

@@ -1,0 +1,106 @@
+/** Claude Code's session logs, as they lie in ~/.claude/projects. */
+import { basename } from 'node:path';
+import { isObject, type JsonObject, nameOf, objectOf } from '../../input/fields.js';
+import { projectOf } from '../../logs/project.js';
+import type { Reading, RecordFormat, RecordReader } from '../format.js';
+import { CLAUDE_CODE, sessionsOf } from './sessions.js';
+import { Thread } from './thread.js';
+
+const BOOKKEEPING = new Set<unknown>(['summary', 'file-history-snapshot']);
+
+export const claudeCode: RecordFormat = {
+  name: CLAUDE_CODE,
+  toleratesDamage: true,
+  recognises: ({ type, sessionId, message }) =>
+    ((type === 'user' || type === 'assistant') && isObject(message)) ||
+    (typeof type === 'string' && typeof sessionId === 'string') ||
+    BOOKKEEPING.has(type),
+  createReader: (reading) => new ClaudeCodeReader(reading),
+};
+
+class ClaudeCodeReader implements RecordReader {
+  private readonly threads: Thread[] = [];
+  private path = '';
+  /** Both of the current file only. */
+  private byKey = new Map<string, Thread>();
+  private byUuid = new Map<string, Thread>();
+  private firstOfFile = 0;
+
+  constructor(private readonly reading: Reading) {}
+
+  startFile(path: string): void {
+    this.path = path;
+    this.byKey = new Map();
+    this.byUuid = new Map();
+    this.firstOfFile = this.threads.length;
+  }
+
+  read(record: JsonObject): void {
+    const uuid = nameOf(record.uuid);
+    const isMessage = record.type === 'user' || record.type === 'assistant';
+    if (uuid === '' && !isMessage && record.type !== 'progress') return;
+    if (this.byUuid.has(uuid)) {
+      this.reading.notes.add('Skipped {repeated record}', 1, this.path);
+      return;
+    }
+    const thread = this.threadOf(record);
+    if (uuid !== '') this.byUuid.set(uuid, thread);
+    if (isMessage) thread.read(record);
+    else if (objectOf(record.data).type === 'agent_progress') this.readProgress(record, thread);
+  }
+
+  endFile(): void {
+    const isIdle = this.threads
+      .slice(this.firstOfFile)
+      .every(({ replies }) => replies.length === 0);
+    if (isIdle) this.reading.notes.add('Skipped {log} without a request', 1, this.path);
+  }
+
+  finish(): void {
+    const { logs, notes } = this.reading;
+    for (const root of sessionsOf(this.threads, notes)) logs.push(root);
+  }
+
+  private threadOf(record: JsonObject): Thread {
+    const sessionId = nameOf(record.sessionId) || basename(this.path).replace(/\..*/, '');
+    const above = this.byUuid.get(nameOf(record.parentUuid ?? record.logicalParentUuid));
+    if (record.isSidechain === true) {
+      const agentId = nameOf(record.agentId);
+      // Early clients wrote sub-agents into the main log, linked by nothing but `parentUuid`.
+      if (agentId === '' && above?.kind === 'sidechain') return above;
+      const key = `${sessionId} agent ${agentId || nameOf(record.uuid)}`;
+      return this.byKey.get(key) ?? this.open(key, 'sidechain', record, sessionId, agentId);
+    }
+    const known = this.byKey.get(sessionId);
+    if (known || above?.kind !== 'main')
+      return known ?? this.open(sessionId, 'main', record, sessionId);
+    above.sessionIds.push(sessionId);
+    this.byKey.set(sessionId, above);
+    return above;
+  }
+
+  private open(
+    key: string,
+    kind: Thread['kind'],
+    record: JsonObject,
+    sessionId: string,
+    agentId = '',
+  ): Thread {
+    const thread = new Thread(kind, projectOf(this.path, nameOf(record.cwd)), [sessionId], agentId);
+    this.threads.push(thread);
+    this.byKey.set(key, thread);
+    return thread;
+  }
+
+  /** The parent's log shows those of a sub-agent's messages that call a tool or answer one. */
+  private readProgress(record: JsonObject, parent: Thread): void {
+    const data = objectOf(record.data);
+    const callId = nameOf(record.parentToolUseID);
+    const agentId = nameOf(data.agentId) || callId;
+    const key = `${parent.sessionIds[0]} progress ${agentId}`;
+    const thread =
+      this.byKey.get(key) ?? this.open(key, 'progress', record, parent.sessionIds[0], agentId);
+    parent.noteAgent(agentId, parent.calls.get(callId));
+    thread.read({ timestamp: record.timestamp, ...objectOf(data.message) });
+  }
+}

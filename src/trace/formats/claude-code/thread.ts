@@ -1,0 +1,133 @@
+import { summarizeArguments } from '../../arguments.js';
+import { type JsonObject, nameOf, objectOf, objectsOf, timeOf } from '../../input/fields.js';
+import {
+  applyUsage,
+  blockTokens,
+  emptyReply,
+  type Reply,
+  usageOf,
+} from '../../logs/anthropic-usage.js';
+import { later, PendingInputs } from '../../logs/inputs.js';
+import type { LoggedCall, Trigger } from '../../logs/model.js';
+
+/** Text that the client writes as a user, about what it did itself. */
+const CLIENT_OUTPUT = /^\s*<(local-command-std|local-command-caveat|bash-std)/;
+const NOTICE = /^\s*<(task-notification|teammate-message)/;
+
+/** One conversation of a Claude Code log: the main one, or a sub-agent's. */
+export class Thread {
+  readonly replies: Reply[] = [];
+  readonly calls = new Map<string, LoggedCall>();
+  /** The calls that named each sub-agent. */
+  readonly agentCalls = new Map<string, LoggedCall[]>();
+  strayResults = 0;
+  syntheticReplies = 0;
+  private readonly repliesById = new Map<string, Reply>();
+  private readonly callsWithoutId: LoggedCall[] = [];
+  private readonly inputs = new PendingInputs();
+
+  constructor(
+    readonly kind: 'main' | 'sidechain' | 'progress',
+    readonly project: string,
+    /** A resumed conversation goes on under a new id. */
+    readonly sessionIds: string[],
+    readonly agentId = '',
+  ) {}
+
+  read(record: JsonObject): void {
+    if (record.type === 'assistant') this.readAssistant(record);
+    else if (record.type === 'user') this.readUser(record);
+  }
+
+  noteAgent(agentId: string, call: LoggedCall | undefined): void {
+    if (agentId === '' || !call) return;
+    const calls = this.agentCalls.get(agentId) ?? [];
+    if (calls.at(-1) !== call) calls.push(call);
+    this.agentCalls.set(agentId, calls);
+  }
+
+  private readAssistant(record: JsonObject): void {
+    const message = objectOf(record.message);
+    const model = nameOf(message.model);
+    if (model === '<synthetic>' || record.isApiErrorMessage === true) {
+      this.syntheticReplies++;
+      return;
+    }
+    const time = timeOf(record.timestamp, 'timestamp');
+    const fields = objectOf(message.usage);
+    const usage = usageOf(fields);
+    const id = nameOf(message.id) || nameOf(record.requestId);
+    const reply = this.replyFor(id, usage.promptTokens) ?? this.startReply(id, model, time);
+    applyUsage(reply, usage);
+    // Only the stream's last usage has `server_tool_use`; some clients log it without the reason.
+    reply.isFinished ||= Boolean(message.stop_reason) || 'server_tool_use' in fields;
+    if (reply === this.replies.at(-1)) reply.finish = later(reply.finish, time);
+    for (const block of blocksOf(message)) {
+      if (block.type === 'tool_use' && !this.addCall(reply, block, time)) continue;
+      reply.contentTokens += blockTokens(block);
+    }
+  }
+
+  /** Some endpoints send no id or always the same one, and some send usage only with the last line. */
+  private replyFor(id: string, promptTokens: number): Reply | undefined {
+    const reply = id === '' ? this.replies.at(-1) : this.repliesById.get(id);
+    if (!reply || reply.id !== id) return undefined;
+    if (promptTokens > 0 && promptTokens === reply.promptTokens) {
+      return id === '' && this.inputs.hasPrompt ? undefined : reply;
+    }
+    const isStillStreaming = reply === this.replies.at(-1) && this.inputs.isEmpty;
+    const lacksUsage = promptTokens === 0 || reply.promptTokens === 0;
+    return (id === '' ? isStillStreaming && lacksUsage : isStillStreaming || lacksUsage)
+      ? reply
+      : undefined;
+  }
+
+  private startReply(id: string, model: string, time: number): Reply {
+    const { arrival, trigger } = this.inputs.take(time, this.replies.at(-1));
+    const reply = emptyReply({ id, model, arrival, trigger, finish: time });
+    this.replies.push(reply);
+    this.repliesById.set(id, reply);
+    return reply;
+  }
+
+  /** Returns false for a call that an earlier line of the reply had. */
+  private addCall(reply: Reply, block: JsonObject, start: number): boolean {
+    const id = nameOf(block.id);
+    const known = this.calls.get(id);
+    if (known && reply.calls.includes(known)) return false;
+    const name = nameOf(block.name);
+    const call = { name, args: summarizeArguments(name, block.input), start, end: Number.NaN };
+    reply.calls.push(call);
+    if (id === '') this.callsWithoutId.push(call);
+    else this.calls.set(id, call);
+    return true;
+  }
+
+  private readUser(record: JsonObject): void {
+    const time = timeOf(record.timestamp, 'timestamp');
+    const blocks = blocksOf(objectOf(record.message));
+    const results = blocks.filter(({ type }) => type === 'tool_result');
+    for (const result of results) {
+      const id = nameOf(result.tool_use_id);
+      const call = id === '' ? this.callsWithoutId.shift() : this.calls.get(id);
+      if (!call) this.strayResults++;
+      else if (Number.isNaN(call.end)) call.end = time;
+      this.noteAgent(nameOf(objectOf(record.toolUseResult).agentId), call);
+    }
+    const text = nameOf(blocks[0]?.text);
+    if (results.length > 0) this.inputs.add(time, 'tool');
+    // A summary's time is the end of an unlogged request, which is model time.
+    else if (record.isCompactSummary !== true && !CLIENT_OUTPUT.test(text)) {
+      this.inputs.add(time, triggerOf(record, text));
+    }
+  }
+}
+
+function triggerOf(record: JsonObject, text: string): Trigger | undefined {
+  if (NOTICE.test(text) || objectOf(record.origin).kind === 'task-notification') return 'notice';
+  return record.isMeta === true ? undefined : 'human';
+}
+
+function blocksOf({ content }: JsonObject): JsonObject[] {
+  return typeof content === 'string' ? [{ type: 'text', text: content }] : objectsOf(content);
+}

@@ -1,0 +1,119 @@
+/** Token counts as Anthropic's API reports them, and the estimate for those logged unfinished. */
+import { formatCount, formatPercent } from '../../base/text.js';
+import { checkRequestSize, type JsonObject, objectOf, tokensOf } from '../input/fields.js';
+import { MAX_REQUEST_TOKENS } from '../model.js';
+import type { Notes } from '../notes.js';
+import type { LoggedRequest } from './model.js';
+
+export interface Usage {
+  readonly promptTokens: number;
+  readonly cachedTokens: number;
+  readonly outputTokens: number;
+}
+
+/** `input_tokens` is only the part that the provider neither read from its cache nor wrote to it. */
+export function usageOf(usage: JsonObject): Usage {
+  const cachedTokens = tokensOf(usage.cache_read_input_tokens, 'cache_read_input_tokens', 0);
+  const promptTokens =
+    tokensOf(usage.input_tokens, 'input_tokens', 0) +
+    tokensOf(usage.cache_creation_input_tokens, 'cache_creation_input_tokens', 0) +
+    cachedTokens;
+  const outputTokens = tokensOf(usage.output_tokens, 'output_tokens', 0);
+  checkRequestSize(promptTokens, outputTokens);
+  return { promptTokens, cachedTokens, outputTokens };
+}
+
+/** Every line of a reply repeats its usage, with the output counted so far. */
+export function applyUsage(request: LoggedRequest, usage: Usage): void {
+  if (usage.promptTokens > request.promptTokens) {
+    request.promptTokens = usage.promptTokens;
+    request.cachedTokens = usage.cachedTokens;
+  }
+  request.loggedOutputTokens = Math.max(request.loggedOutputTokens, usage.outputTokens);
+  request.outputTokens = request.loggedOutputTokens;
+  checkRequestSize(request.promptTokens, request.outputTokens);
+}
+
+/** Fitted to replies with finished counts; docs/traces.md gives the error on other projects. */
+const TOKENS_PER = { textCharacter: 0.33, inputCharacter: 0.2, call: 97, signatureCharacter: 0.23 };
+
+/** The tokens that one content block of a reply probably took. */
+export function blockTokens(block: JsonObject): number {
+  if (block.type === 'tool_use') {
+    return TOKENS_PER.call + TOKENS_PER.inputCharacter * charactersOf(block.input, 0);
+  }
+  const text = charactersOf(block.text ?? block.thinking ?? '', 0);
+  // Where reasoning is hidden, its signature still grows with it.
+  const signature = text === 0 ? charactersOf(block.signature ?? block.data ?? '', 0) : 0;
+  return TOKENS_PER.textCharacter * text + TOKENS_PER.signatureCharacter * signature;
+}
+
+/** Logs that were cleaned for sharing have `<redacted:N>` in place of N characters. */
+function charactersOf(value: unknown, depth: number): number {
+  if (typeof value === 'string') {
+    return Number(/<redacted:(\d{1,9})>$/.exec(value.slice(-20))?.[1] ?? value.length);
+  }
+  if (typeof value !== 'object' || depth > 8) return 4;
+  const items = Array.isArray(value)
+    ? value.map((item) => ['', item])
+    : Object.entries(objectOf(value));
+  return items.reduce((sum, [key, item]) => sum + key.length + charactersOf(item, depth + 1), 0);
+}
+
+export interface Reply extends LoggedRequest {
+  /** Empty where the endpoint sent none. */
+  readonly id: string;
+  /** Whether the logged count is the last that the stream sent. */
+  isFinished: boolean;
+  /** From `blockTokens`. */
+  contentTokens: number;
+}
+
+export function emptyReply(
+  known: Pick<Reply, 'id' | 'model' | 'arrival' | 'trigger' | 'finish'>,
+): Reply {
+  return {
+    promptTokens: 0,
+    cachedTokens: 0,
+    outputTokens: 0,
+    loggedOutputTokens: 0,
+    calls: [],
+    isFinished: false,
+    contentTokens: 0,
+    ...known,
+  };
+}
+
+/** Estimates unfinished counts in place, and reports their share when asked. */
+export class OutputEstimator {
+  private requests = 0;
+  private estimated = 0;
+  private loggedTokens = 0;
+  private tokens = 0;
+
+  estimate(replies: readonly Reply[]): void {
+    for (const [i, reply] of replies.entries()) {
+      if (!reply.isFinished) reply.outputTokens = estimateOutput(reply, replies[i + 1]);
+      this.requests++;
+      if (reply.outputTokens > reply.loggedOutputTokens) this.estimated++;
+      this.loggedTokens += reply.loggedOutputTokens;
+      this.tokens += reply.outputTokens;
+    }
+  }
+
+  report(notes: Notes): void {
+    const share = formatPercent(this.estimated / this.requests);
+    const change = `from ${formatCount(this.loggedTokens)} to ${formatCount(this.tokens)} tokens`;
+    notes.add(
+      `Estimated the output of {request} (${share}) logged with an unfinished count, raising output ${change}`,
+      this.estimated,
+    );
+  }
+}
+
+/** The next prompt holds the reply, so the reply is no longer than the prompt grew. */
+export function estimateOutput(reply: Reply, next: LoggedRequest | undefined): number {
+  const growth = next?.model === reply.model ? next.promptTokens - reply.promptTokens : 0;
+  const most = growth > 0 ? growth : MAX_REQUEST_TOKENS - reply.promptTokens;
+  return Math.max(reply.loggedOutputTokens, Math.min(Math.round(reply.contentTokens), most));
+}

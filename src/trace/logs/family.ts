@@ -1,0 +1,62 @@
+/** Joins the conversations of many log files into sessions with their sub-agents. */
+import { checkSubagentDepth } from '../input/limits.js';
+import type { Notes } from '../notes.js';
+import type { LoggedCall, LoggedRequest, LoggedSession } from './model.js';
+
+export interface Member {
+  readonly session: LoggedSession;
+  readonly isSubagent: boolean;
+  /** Absent if that log was not read. */
+  parent?: Member;
+  /** The parent's calls that named this sub-agent, in order. */
+  calls?: readonly LoggedCall[];
+}
+
+/** Returns the root sessions, in the order of `members`. */
+export function joinFamilies(members: readonly Member[], notes: Notes): LoggedSession[] {
+  for (const member of members) {
+    let depth = 0;
+    for (let above = member.parent; above; above = above.parent) {
+      checkSubagentDepth(member.session.id, ++depth);
+    }
+  }
+  const parents = new Set(members.map(({ parent }) => parent));
+  const roots: LoggedSession[] = [];
+  for (const member of members) {
+    const { session, parent, calls = [] } = member;
+    if (!parent) {
+      if (member.isSubagent)
+        notes.add("Read {sub-agent} as independent, for lack of the parent's log");
+      roots.push(session);
+      continue;
+    }
+    for (const run of parents.has(member) ? [session] : runsOf(session)) {
+      const { finish } = run.requests[0];
+      const call = calls.findLast(({ start }) => !(start > finish));
+      parent.session.subagents.push({ session: run, call });
+    }
+  }
+  return roots;
+}
+
+/**
+ * A sub-agent that is given a further task has waited for its parent's model, which no gap may hold.
+ * So each task is a session of its own, which starts from the context that the one before left.
+ */
+function runsOf(session: LoggedSession): LoggedSession[] {
+  const tasks: LoggedRequest[][] = [];
+  for (const request of session.requests) {
+    if (tasks.length === 0 || request.trigger === 'human') tasks.push([]);
+    tasks[tasks.length - 1].push(request);
+  }
+  return tasks.map((requests, i) =>
+    i === 0
+      ? { ...session, requests }
+      : { ...session, id: `${session.id}/${i + 1}`, requests, origin: tasks[i - 1].at(-1) },
+  );
+}
+
+/** Earlier sessions first, so that an original stands before its copies and forks. */
+export function byFirstFinish(a: readonly LoggedRequest[], b: readonly LoggedRequest[]): number {
+  return (a[0]?.finish || 0) - (b[0]?.finish || 0);
+}

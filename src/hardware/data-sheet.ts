@@ -24,6 +24,6 @@ export function dataSheetKernel(gpu: Gpu, name: KernelName): Roofline {
 }
 
 function peakTflops({ bf16Tflops, fp8Tflops, fp4Tflops }: Gpu, weightType: string): number {
-  if (weightType.startsWith('fp8') || weightType === 'int8') return fp8Tflops ?? bf16Tflops;
+  if (weightType === 'fp8' || weightType === 'int8') return fp8Tflops ?? bf16Tflops;
   return weightType === 'nvfp4' ? (fp4Tflops ?? bf16Tflops) : bf16Tflops;
 }

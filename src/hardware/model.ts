@@ -1,5 +1,5 @@
 /** How a weight matrix is stored. Each type has kernels, and so a speed, of its own. */
-export type WeightType = 'bf16' | 'fp8' | 'fp8-block' | 'int8' | 'int4' | 'mxfp4' | 'nvfp4';
+export type WeightType = 'bf16' | 'fp8' | 'int8' | 'int4' | 'mxfp4' | 'nvfp4';
 
 export interface WeightFormat {
   readonly type: WeightType;
@@ -75,7 +75,6 @@ export interface Model {
 const WEIGHT_BYTES: Record<WeightType, number> = {
   bf16: 2,
   fp8: 1,
-  'fp8-block': 1,
   int8: 1,
   int4: 0.5 + 2.5 / 128,
   mxfp4: 0.5 + 1 / 32,

@@ -55,7 +55,7 @@ function latent(queryRank: number, keyDim: number, valueDim: number): object {
   };
 }
 
-const FP8 = { quantization_config: { quant_method: 'fp8', weight_block_size: [128, 128] } };
+const FP8 = { quantization_config: { quant_method: 'fp8' } };
 const INT4_EXPERTS = { quantization_config: { bits: 4, group_size: 32, ignore: ['self_attn'] } };
 const GPT_OSS = {
   model_type: 'gpt_oss',

@@ -1,34 +1,11 @@
 import { InputError } from '../base/errors.js';
 import { formatCount } from '../base/text.js';
-import type { SchedulerRules } from './deployment.js';
 import type { Gpu } from './gpus.js';
 import { findGpu, findModel } from './lookup.js';
+import { PROFILES, type Profile } from './profiles.js';
 import type { DeploymentSettings } from './settings.js';
 import { splitsOver } from './shard.js';
 import { blocksThatFit, memoryBudget, type Placement } from './sizing.js';
-
-interface Profile {
-  readonly rules: SchedulerRules;
-  readonly gpuMemoryUtilization: number;
-  readonly budgetsGraphs: boolean;
-  /** The default token budget on a GPU of 160 GiB or more. */
-  readonly largestBudget: number;
-}
-
-export const PROFILES: Record<DeploymentSettings['vllmProfile'], Profile> = {
-  '2026-08': {
-    rules: { reserveFullSequence: true, reuseUnhashedFirst: true },
-    gpuMemoryUtilization: 0.92,
-    budgetsGraphs: true,
-    largestBudget: 16_384,
-  },
-  '0.10.2': {
-    rules: { reserveFullSequence: false, reuseUnhashedFirst: false },
-    gpuMemoryUtilization: 0.9,
-    budgetsGraphs: false,
-    largestBudget: 8192,
-  },
-};
 
 const TP_CHOICES = Array.from({ length: 64 }, (_, i) => i + 1);
 
@@ -47,7 +24,7 @@ export function place(settings: DeploymentSettings): Placement {
     maxNumBatchedTokens,
     maxNumSeqs: settings.maxNumSeqs ?? Math.min(defaults.seqs, maxNumBatchedTokens),
     gpuMemoryUtilization: settings.gpuMemoryUtilization ?? profile.gpuMemoryUtilization,
-    budgetsGraphs: profile.budgetsGraphs,
+    profile,
   };
   const { model, tp } = placement;
   if (!splitsOver(model, tp)) {

@@ -1,6 +1,6 @@
 import { modelCaveats, sizeCaveats } from './caveats.js';
 import type { Deployment } from './deployment.js';
-import { PROFILES, place } from './placement.js';
+import { place } from './placement.js';
 import type { DeploymentSettings } from './settings.js';
 import { blocksThatFit, kvBytesPerTokenPerGpu } from './sizing.js';
 import { calibratedTiming, catalogueTiming } from './timing.js';
@@ -36,7 +36,7 @@ export function resolveDeployment(settings: DeploymentSettings): Deployment {
     maxNumSeqs: placement.maxNumSeqs,
     longPrefillTokenThreshold: settings.longPrefillTokenThreshold,
     watermark: settings.watermark,
-    rules: PROFILES[settings.vllmProfile].rules,
+    rules: placement.profile.rules,
     hostBlocks: Math.min(MAX_BLOCKS, Math.floor((settings.hostCacheGb * 2 ** 30) / blockBytes)),
     blockBytes,
     // Each GPU loads its own part of a block, over its own link.

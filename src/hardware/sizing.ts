@@ -1,6 +1,7 @@
 import type { Gpu } from './gpus.js';
 import type { KvType } from './kernels.js';
 import type { Attention, Model } from './model.js';
+import type { Profile } from './profiles.js';
 import { shardAttention, weightBytesPerGpu } from './shard.js';
 
 /** A model on GPUs, with the settings that decide how much memory is left for the KV cache. */
@@ -13,8 +14,7 @@ export interface Placement {
   readonly maxNumBatchedTokens: number;
   readonly maxNumSeqs: number;
   readonly gpuMemoryUtilization: number;
-  /** Whether vLLM counts its CUDA graphs against `gpuMemoryUtilization`. */
-  readonly budgetsGraphs: boolean;
+  readonly profile: Profile;
 }
 
 /** How one GPU's memory is spent, in bytes. */
@@ -86,13 +86,12 @@ export function blocksThatFit(placement: Placement): number {
 
 /** vLLM profiles a full batch and then samples for every seat; the larger peak counts. */
 function workingBytes(placement: Placement): number {
-  const { model, tp, maxNumBatchedTokens, maxNumSeqs } = placement;
+  const { model, tp, maxNumBatchedTokens, maxNumSeqs, profile } = placement;
   const { hidden, dense, experts } = model;
   const routed = experts ? experts.perToken * (hidden + (3 * experts.width) / tp) : 0;
   const perToken = 2 * (4 * hidden + Math.max(routed, (3 * dense.width) / tp));
-  // Top-p sampling sorts the logits, and holds about nine 4-byte copies of them at its peak.
-  const sampling = 36 * model.vocabulary * Math.min(maxNumSeqs, maxNumBatchedTokens);
+  const logits = model.vocabulary * Math.min(maxNumSeqs, maxNumBatchedTokens);
+  const peak = Math.max(maxNumBatchedTokens * perToken, logits * profile.bytesPerLogit);
   const outsideTorch = tp === 1 ? 0.06e9 : tp === 2 ? 2e9 : 3e9;
-  const graphs = placement.budgetsGraphs ? 0.7e9 : 0;
-  return Math.max(maxNumBatchedTokens * perToken, sampling) + outsideTorch + graphs;
+  return peak + outsideTorch + profile.graphBytes;
 }

@@ -10,7 +10,6 @@ const scheme = z.object({
   num_bits: bits,
   type: z.string().nullish(),
   group_size: z.number().nullish(),
-  strategy: z.string().nullish(),
 });
 
 const schema = z.object({
@@ -21,7 +20,6 @@ const schema = z.object({
   load_in_4bit: z.boolean().nullish(),
   load_in_8bit: z.boolean().nullish(),
   group_size: z.number().nullish(),
-  weight_block_size: z.unknown().optional(),
   config_groups: z.record(z.string(), z.object({ weights: scheme.nullish() })).nullish(),
   ignore: modules,
   exclude_modules: modules,
@@ -53,15 +51,13 @@ function formatOf(quantization: Quantization): WeightFormat | undefined {
   const method = `${quantization.quant_method} ${quantization.quant_algo}`.toLowerCase();
   if (method.includes('mxfp4')) return weightFormat('mxfp4');
   if (method.includes('fp4')) return weightFormat('nvfp4');
-  if (method.includes('fp8')) {
-    return weightFormat(quantization.weight_block_size ? 'fp8-block' : 'fp8');
-  }
-  const { num_bits, type, group_size, strategy } = schemeOf(quantization);
+  if (method.includes('fp8')) return weightFormat('fp8');
+  const { num_bits, type, group_size } = schemeOf(quantization);
   if (!num_bits) return undefined;
   if (num_bits >= 16) return weightFormat('bf16');
   if (type === 'float') {
     if (num_bits === 4) return weightFormat(group_size === 32 ? 'mxfp4' : 'nvfp4');
-    return weightFormat(strategy === 'block' ? 'fp8-block' : 'fp8');
+    return weightFormat('fp8');
   }
   const scales = group_size && group_size >= 1 ? 2 / group_size : 0;
   return { type: num_bits > 4 ? 'int8' : 'int4', bytes: num_bits / 8 + scales };

@@ -1,5 +1,5 @@
 import type { Gpu } from './gpus.js';
-import type { KernelName, Roofline } from './kernels.js';
+import { allReduceGbPerS, type KernelName, type Roofline } from './kernels.js';
 
 /** Launch time in µs, the shares of peak bandwidth and arithmetic that are reached, sharpness. */
 const TYPICAL: Record<string, Roofline> = {
@@ -15,9 +15,8 @@ const TYPICAL: Record<string, Roofline> = {
 export function dataSheetKernel(gpu: Gpu, name: KernelName): Roofline {
   const [kind, variant] = name.split(' ');
   const [launchUs, bandwidthShare, arithmeticShare, sharpness] = TYPICAL[kind];
-  // In an all-reduce of n GPUs, each sends 2 (n - 1) / n of the message.
   const gbPerS =
-    kind === 'all-reduce' ? gpu.linkGbPerS / (2 - 2 / Number(variant)) : gpu.memoryGbPerS;
+    kind === 'all-reduce' ? allReduceGbPerS(gpu.linkGbPerS, Number(variant)) : gpu.memoryGbPerS;
   const tflops =
     kind === 'matmul' || kind === 'experts' ? peakTflops(gpu, variant) : gpu.bf16Tflops;
   return [launchUs, gbPerS * bandwidthShare, tflops * arithmeticShare, sharpness];

@@ -95,6 +95,11 @@ export function prefillWork({ width }: AttentionLayer, tokens: number, pairs: nu
   return { bytes: 2 * width * tokens, flops: 2 * width * pairs };
 }
 
+/** Each of the GPUs sends 2 (n - 1) / n of an all-reduce's message over its link. */
+export function allReduceGbPerS(linkGbPerS: number, gpus: number): number {
+  return linkGbPerS / (2 - 2 / gpus);
+}
+
 /** Work that only moves memory: norms, activations, rotary embedding, an all-reduce. */
 export function copyWork(bytes: number): Work {
   return { bytes, flops: 0 };

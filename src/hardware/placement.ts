@@ -19,6 +19,7 @@ export function place(settings: DeploymentSettings): Placement {
     model: findModel(settings.model, settings.quantization),
     gpu,
     tp: settings.tp,
+    link: { gbPerS: settings.tpLinkGbPerS, latencyUs: settings.tpLinkLatencyUs },
     kvType: settings.kvCacheDtype.startsWith('fp8') ? 'fp8' : 'bf16',
     blockSize: settings.blockSize,
     maxNumBatchedTokens,

@@ -16,6 +16,12 @@ export const deploymentSettings = z.object({
     .default('h200')
     .meta(about('a name from "kvsim list", or a JSON file that describes a GPU', 'name|file')),
   tp: wholeNumber(1, 64).default(1).meta(about('GPUs in each replica (tensor parallelism)')),
+  tpLinkGbPerS: numberBetween(0.1, 100_000)
+    .optional()
+    .meta(about("all-reduce bus bandwidth between those GPUs (default: the catalogue's)", 'GB/s')),
+  tpLinkLatencyUs: numberBetween(0, 100_000)
+    .optional()
+    .meta(about("the time of the smallest all-reduce (default: the catalogue's)", 'µs')),
   replicas: wholeNumber(1, 1024).default(1).meta(about('vLLM servers behind the router')),
   gpuBlocks: wholeNumber(2, 2 ** 30)
     .optional()

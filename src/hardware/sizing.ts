@@ -9,6 +9,8 @@ export interface Placement {
   readonly model: Model;
   readonly gpu: Gpu;
   readonly tp: number;
+  /** The machine's own interconnect, where it is not the one that the catalogue assumes. */
+  readonly link: { readonly gbPerS?: number; readonly latencyUs?: number };
   readonly kvType: KvType;
   readonly blockSize: number;
   readonly maxNumBatchedTokens: number;

@@ -1,5 +1,6 @@
 import {
   type AttentionLayer,
+  allReduceGbPerS,
   copyWork,
   decodeWork,
   expertWork,
@@ -103,9 +104,14 @@ function elementwiseSeconds(placement: Placement, kernel: KernelSource, tokens: 
 }
 
 function communicationSeconds(placement: Placement, kernel: KernelSource, tokens: number): number {
-  const { model, tp } = placement;
+  const { model, tp, link } = placement;
   if (tp === 1) return 0;
-  const allReduce = kernel(`all-reduce ${tp === 2 ? 2 : tp <= 4 ? 4 : 8}`);
+  const [launchUs, gbPerS, ...rest] = kernel(`all-reduce ${tp === 2 ? 2 : tp <= 4 ? 4 : 8}`);
+  const allReduce: Roofline = [
+    link.latencyUs ?? launchUs,
+    link.gbPerS ? allReduceGbPerS(link.gbPerS, tp) : gbPerS,
+    ...rest,
+  ];
   return blockCount(placement) * kernelSeconds(allReduce, copyWork(2 * model.hidden * tokens));
 }
 

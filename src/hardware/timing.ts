@@ -11,7 +11,7 @@ import { modelStepCost, type Overhead } from './step-model.js';
 export type Timing = Pick<Deployment, 'stepCost' | 'stepCostSource' | 'caveats'>;
 
 /** Fitted to whole runs by `npm run validate`, which checks that they still agree. */
-export const OVERHEAD: Overhead = { stepUs: 500, requestUs: 5 };
+export const OVERHEAD: Overhead = { stepUs: 1000, requestUs: 10 };
 
 /** From the GPU's fitted kernels, and from its data sheet for those that were not measured. */
 export function catalogueTiming(placement: Placement, overhead = OVERHEAD): Timing {

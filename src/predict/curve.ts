@@ -6,11 +6,12 @@ const MIN_HAZARD = 1e-6;
 const MAX_HAZARD = 0.999;
 
 /**
- * An immutable survival curve, straight within each bin. A session that is not back by the horizon
- * counts as waiting as long again.
+ * An immutable survival curve, straight within each bin. A session that will not be back by the
+ * horizon counts as having a whole horizon still to wait, however long it has been away: otherwise
+ * a dead session would seem to draw nearer as it aged.
  */
 export class Curve implements Forecast {
-  /** Three numbers a bin: survival at its end, the fall per second, and the area beyond its end. */
+  /** Three numbers a bin: survival at its end, the fall per second, and the wait beyond its end. */
   private readonly table: number[] = new Array(3 * BINS);
 
   /** `hazards[b]` is the chance that a gap which reaches bin b ends in it. */
@@ -27,25 +28,26 @@ export class Curve implements Forecast {
     for (let bin = BINS - 1; bin >= 0; bin--) {
       const width = EDGES[bin + 1] - EDGES[bin];
       table[3 * bin + 2] = area;
-      area += width * (table[3 * bin] + 0.5 * width * table[3 * bin + 1]);
+      area += width * (table[3 * bin] - survival + 0.5 * width * table[3 * bin + 1]);
     }
   }
 
   returnChance(elapsed: number, seconds: number): number {
     if (!(seconds > 0)) return 0;
-    const from = elapsed > 0 ? elapsed : 0;
+    const from = Math.max(elapsed, 0);
     return Math.max(0, 1 - this.survival(from + seconds) / this.survival(from));
   }
 
   expectedRemaining(elapsed: number): number {
     if (elapsed >= FORECAST_HORIZON) return elapsed;
-    const from = elapsed > 0 ? elapsed : 0;
+    const from = Math.max(elapsed, 0);
     const { table } = this;
     const bin = binWithin(from);
     const left = EDGES[bin + 1] - from;
     const atEnd = table[3 * bin];
     const now = atEnd + left * table[3 * bin + 1];
-    return (table[3 * bin + 2] + 0.5 * left * (now + atEnd)) / now;
+    const never = table[3 * BINS - 3];
+    return (table[3 * bin + 2] + left * (0.5 * (now + atEnd) - never)) / now;
   }
 
   private survival(seconds: number): number {

@@ -3,7 +3,7 @@ import { BINS, binOf } from './bins.js';
 import { Curve } from './curve.js';
 
 /** In every bin, the parent's opinion weighs as much as this many gaps that reached the bin. */
-const PARENT_WEIGHT = 12;
+const PARENT_WEIGHT = 20;
 /** The curve is shared until the evidence has grown by this fraction. */
 const REBUILD_GROWTH = 0.04;
 /** At this many gaps all counts are halved, so that a long-lived predictor follows change. */
@@ -43,15 +43,27 @@ export class Tally implements HasHazards {
     this.curve = this.build();
   }
 
+  /** Quicker than adding the gaps one by one. */
+  static of(gaps: readonly { seconds: number; returned: boolean }[], parent: HasHazards): Tally {
+    const tally = new Tally(parent);
+    for (const { seconds, returned } of gaps) tally.count(seconds, returned);
+    tally.curve = tally.build();
+    return tally;
+  }
+
   add(seconds: number, returned: boolean): void {
-    const bin = binOf(seconds);
-    if (returned && bin < BINS) this.ended[bin]++;
-    else this.censored[bin]++;
+    this.count(seconds, returned);
     if (++this.gaps >= this.rebuildAt) this.curve = this.build();
   }
 
   save(): SavedTally {
     return { ended: this.ended.slice(), censored: this.censored.slice() };
+  }
+
+  private count(seconds: number, returned: boolean): void {
+    const bin = binOf(seconds);
+    if (returned && bin < BINS) this.ended[bin]++;
+    else this.censored[bin]++;
   }
 
   private build(): Curve {

@@ -11,7 +11,14 @@ const MAX_NAME_LENGTH = 200;
 export const toolSchema = z.object({
   families: z.record(z.enum(FAMILIES), tallySchema),
   tools: z
-    .array(z.object({ name: z.string(), alone: tallySchema, parallel: tallySchema }))
+    .array(
+      z.object({
+        name: z.string(),
+        alone: tallySchema,
+        parallel: tallySchema,
+        inSubagent: tallySchema,
+      }),
+    )
     .max(MAX_TOOLS),
 });
 export type SavedTools = z.infer<typeof toolSchema>;
@@ -22,6 +29,12 @@ interface Tool {
   readonly alone: Tally;
   /** Replies with several calls, of which this tool's is likely the slowest. */
   readonly parallel: Tally;
+  /** A sub-agent's calls, single or not. Logs often end on one, so they are kept apart. */
+  readonly inSubagent: Tally;
+}
+
+function narrowest(tool: Tool, { calls, isSubagent }: GapFacts): Tally {
+  return isSubagent ? tool.inSubagent : calls.length > 1 ? tool.parallel : tool.alone;
 }
 
 /** A curve for each tool name, drawn towards its family's, and that towards the published one. */
@@ -53,17 +66,28 @@ export class ToolPredictor implements Predictor {
     const name = this.slowestTool(calls);
     const tool = this.tools.get(name) ?? this.addTool(name);
     this.families[tool.family].add(seconds, returned);
-    (calls.length > 1 ? tool.parallel : tool.alone).add(seconds, returned);
+    narrowest(tool, facts).add(seconds, returned);
   }
 
   /** The narrowest kind of gap that these facts belong to and that has been seen. */
-  tallyFor({ calls, isSubagent }: GapFacts): Tally {
+  tallyFor(facts: GapFacts): Tally {
+    const { calls, isSubagent } = facts;
     if (calls.length === 0) return isSubagent ? this.finished : this.person;
     const name = this.slowestTool(calls);
     const tool = this.tools.get(name);
     if (!tool) return this.families[this.familyIndex(name)];
-    const isParallel = calls.length > 1 ? tool.parallel.gaps > 0 : tool.alone.gaps === 0;
-    return isParallel ? tool.parallel : tool.alone;
+    const tally = narrowest(tool, facts);
+    return tally.gaps > 0 ? tally : tool.alone.gaps > 0 ? tool.alone : this.families[tool.family];
+  }
+
+  /** That of the tool's single calls, or of its family if it has not been seen. */
+  tallyOfTool(name: string): Tally {
+    return this.tools.get(name)?.alone ?? this.families[this.familyIndex(name)];
+  }
+
+  gapsOf(name: string): number {
+    const tool = this.tools.get(name);
+    return tool ? tool.alone.gaps + tool.parallel.gaps + tool.inSubagent.gaps : 0;
   }
 
   /** A gap lasts until its last call is back. Within a family, the order of calls plays no part. */
@@ -86,10 +110,11 @@ export class ToolPredictor implements Predictor {
     const families = FAMILIES.map((family, i) => [family, this.families[i].save()]);
     return {
       families: Object.fromEntries(families) as Record<Family, ReturnType<Tally['save']>>,
-      tools: [...this.tools].map(([name, { alone, parallel }]) => ({
+      tools: [...this.tools].map(([name, { alone, parallel, inSubagent }]) => ({
         name,
         alone: alone.save(),
         parallel: parallel.save(),
+        inSubagent: inSubagent.save(),
       })),
     };
   }
@@ -97,7 +122,8 @@ export class ToolPredictor implements Predictor {
   private addTool(name: string, saved?: SavedTools['tools'][number]): Tool {
     const family = this.familyIndex(name);
     const alone = new Tally(this.families[family], saved?.alone);
-    const tool = { family, alone, parallel: new Tally(alone, saved?.parallel) };
+    const parallel = new Tally(alone, saved?.parallel);
+    const tool = { family, alone, parallel, inSubagent: new Tally(alone, saved?.inSubagent) };
     if (name.length > MAX_NAME_LENGTH) return tool;
     if (this.tools.size >= MAX_TOOLS) this.forgetRareTools();
     this.tools.set(name, tool);
@@ -105,8 +131,7 @@ export class ToolPredictor implements Predictor {
   }
 
   private forgetRareTools(): void {
-    const gaps = ({ alone, parallel }: Tool): number => alone.gaps + parallel.gaps;
-    const rarestFirst = [...this.tools].sort(([, a], [, b]) => gaps(a) - gaps(b));
-    for (const [name] of rarestFirst.slice(0, MAX_TOOLS / 2)) this.tools.delete(name);
+    const rarestFirst = [...this.tools.keys()].sort((a, b) => this.gapsOf(a) - this.gapsOf(b));
+    for (const name of rarestFirst.slice(0, MAX_TOOLS / 2)) this.tools.delete(name);
   }
 }

@@ -1,0 +1,90 @@
+/** The gaps of a trace as a proxy in front of the model would have seen them. */
+import { mix32 } from '../base/random.js';
+import { GapKind, stringAt, type Trace } from '../trace/model.js';
+import { FORECAST_HORIZON, type GapFacts, type ToolCall } from './contract.js';
+import { GapHistory } from './history.js';
+
+export interface Gap {
+  readonly facts: GapFacts;
+  /** Its length, or, if not `returned`, how long it is known to have lasted. */
+  readonly seconds: number;
+  readonly returned: boolean;
+  /** The top-level session that it belongs to, as an index into the trace's sessions. */
+  readonly session: number;
+  readonly project: string;
+}
+
+/** A rough model time for a sub-agent's request, where the trace records none. */
+const ASSUMED_TTFT = 2;
+const ASSUMED_TOKENS_PER_SECOND = 50;
+
+/**
+ * One gap for each request, in the trace's order. `maxGap` caps every delay, as a replay does.
+ * Of a trace with more than `limit` requests, whole sessions are drawn, to about that many.
+ */
+export function gapsOf(trace: Trace, maxGap = Infinity, limit = Infinity): Gap[] {
+  const { sessions, requests } = trace;
+  const text = textsOf(trace);
+  const lengths = gapLengths(trace, maxGap);
+  const rootOfRequest = new Int32Array(requests.count);
+  const gaps: Gap[] = [];
+  for (let s = 0; s < sessions.count; s++) {
+    const isSubagent = sessions.startedBy[s] >= 0;
+    const session = isSubagent ? rootOfRequest[sessions.startedBy[s]] : s;
+    rootOfRequest.fill(session, sessions.firstRequest[s], sessions.firstRequest[s + 1]);
+    if (mix32(session) / 2 ** 32 > limit / requests.count) continue;
+    const project = text(sessions.project[session]);
+    const history = new GapHistory();
+    for (let r = sessions.firstRequest[s]; r < sessions.firstRequest[s + 1]; r++) {
+      const facts = history.factsFor(callsOf(trace, r, text), isSubagent);
+      const hasNext = requests.gapKind[r] !== GapKind.end;
+      // A log that ends on a call was cut short, and says nothing of that call's length.
+      const length = hasNext ? lengths[r] : facts.calls.length > 0 ? 0 : FORECAST_HORIZON;
+      const returned = hasNext && length < FORECAST_HORIZON;
+      gaps.push({ facts, seconds: Math.min(length, FORECAST_HORIZON), returned, session, project });
+      if (hasNext) history.record(facts, length);
+    }
+  }
+  return gaps;
+}
+
+/** A trace's gap leaves out the sub-agents that it waits for; a proxy sees their whole time. */
+function gapLengths({ sessions, requests }: Trace, maxGap: number): Float64Array {
+  const capped = (delay: number): number => Math.min(delay, maxGap);
+  const lengths = requests.gapSeconds.map(capped);
+  /** Counted from the first arrival of the request's own session. */
+  const finish = new Float64Array(requests.count);
+  const awaited = new Map<number, number[]>();
+  // Backwards, because a sub-agent stands after its parent.
+  for (let s = sessions.count - 1; s >= 0; s--) {
+    let arrival = 0;
+    for (let r = sessions.firstRequest[s]; r < sessions.firstRequest[s + 1]; r++) {
+      for (const child of awaited.get(r) ?? []) {
+        const start = finish[sessions.startedBy[child]] + capped(sessions.startDelay[child]);
+        const span = finish[sessions.firstRequest[child + 1] - 1];
+        arrival = Math.max(arrival, start + span + capped(sessions.joinDelay[child]));
+        lengths[r - 1] = arrival - finish[r - 1];
+      }
+      const assumed = ASSUMED_TTFT + requests.outputTokens[r] / ASSUMED_TOKENS_PER_SECOND;
+      finish[r] = arrival + (Number.isNaN(requests.latency[r]) ? assumed : requests.latency[r]);
+      arrival = finish[r] + lengths[r];
+    }
+    const waiter = sessions.awaitedBy[s];
+    if (waiter >= 0 && !awaited.get(waiter)?.push(s)) awaited.set(waiter, [s]);
+  }
+  return lengths;
+}
+
+function callsOf({ requests, calls }: Trace, r: number, text: (i: number) => string): ToolCall[] {
+  const list: ToolCall[] = [];
+  for (let c = requests.firstCall[r]; c < requests.firstCall[r + 1]; c++) {
+    list.push({ name: text(calls.name[c]), args: text(calls.args[c]) });
+  }
+  return list;
+}
+
+/** Decodes each string once. */
+function textsOf({ strings }: Trace): (index: number) => string {
+  const decoded = new Array<string | undefined>(strings.offsets.length);
+  return (index) => (decoded[index] ??= stringAt(strings, index));
+}

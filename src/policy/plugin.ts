@@ -1,4 +1,4 @@
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { createJiti } from 'jiti';
 import { z } from 'zod';
@@ -9,6 +9,7 @@ import { settingKey } from './spec.js';
 
 const DEFAULT_PREDICTOR = 'tool';
 
+const MAX_BYTES = 16 * 2 ** 20;
 const FIELDS = ['name', 'summary', 'parameters', 'predictor', ...AXES];
 
 /** An object that an axis returns must have at least one of these methods. */
@@ -51,12 +52,8 @@ export async function loadPlugin(path: string): Promise<Plugin> {
 }
 
 async function evaluate(path: string): Promise<unknown> {
-  const file = resolve(path);
-  try {
-    if (!statSync(file).isFile()) throw new InputError(`${path}: is not a file`);
-  } catch (error) {
-    throw fileError(path, error);
-  }
+  const filename = resolve(path);
+  const source = readSource(path);
   const jiti = createJiti(import.meta.url, {
     fsCache: false,
     moduleCache: false,
@@ -64,16 +61,35 @@ async function evaluate(path: string): Promise<unknown> {
     virtualModules: { kvsim: await import('./index.js') },
   });
   try {
-    return await jiti.import(file, { default: true });
+    // Node would cache a JavaScript file, and with it any state that one run leaves for the next.
+    const exported = await jiti.evalModule(source, { filename, async: true, forceTranspile: true });
+    return (exported as { default?: unknown } | undefined)?.default ?? exported;
   } catch (error) {
-    const cause = messageOf(error)
-      .replace(/\nRequire stack:.*/s, '')
-      .replaceAll(file, path);
-    const place = /\s+(\S+:\d+):\d+\s*$/.exec(cause);
-    const line = (error as Error)?.stack?.split(`${file}:`)[1]?.match(/^\d+/);
-    const where = place?.[1] ?? (line ? `${path}:${line}` : path);
-    throw new InputError(`${where}: ${cause.slice(0, place?.index).replace(/\s+/g, ' ').trim()}`);
+    throw new InputError(describeFailure(error, path, filename));
   }
+}
+
+function readSource(path: string): string {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new InputError(`${path}: is not a file`);
+    if (stats.size > MAX_BYTES) {
+      throw new InputError(`${path}: larger than the limit of ${MAX_BYTES / 2 ** 20} MiB`);
+    }
+    const bytes = readFileSync(path);
+    return new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : 'utf-8').decode(bytes);
+  } catch (error) {
+    throw fileError(path, error);
+  }
+}
+
+/** One line, led by the file and line: a parser ends its message with them, and a stack has them. */
+function describeFailure(error: unknown, path: string, filename: string): string {
+  const [cause] = messageOf(error).replaceAll(filename, path).split('\nRequire stack:');
+  const parsed = /\n\s*(.+:\d+):\d+\s*$/.exec(cause);
+  const line = (error as Error | undefined)?.stack?.split(`${filename}:`)[1]?.match(/^\d+/);
+  const place = parsed?.[1] ?? (line ? `${path}:${line}` : path);
+  return `${place}: ${cause.slice(0, parsed?.index).replace(/\s+/g, ' ').trim()}`;
 }
 
 function checked(path: string, exported: unknown): PolicyDefinition {

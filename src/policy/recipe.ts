@@ -10,6 +10,8 @@ import { isPolicyFile, parseSpec, type Setting, settingKey } from './spec.js';
 export interface Recipe {
   readonly summary: string | undefined;
   readonly parts: Parts;
+  /** The name or the file of each part. */
+  readonly choices: Readonly<Record<Axis, string>>;
   /** The parameters of all its parts. Parts that share a name share its value. */
   readonly values: Readonly<Record<string, unknown>>;
   readonly router: keyof typeof ROUTERS | undefined;
@@ -37,12 +39,23 @@ export async function readRecipe(spec: string): Promise<Recipe> {
   refuseUnknown(spec, given, [...Object.keys(schemas), ...RESERVED]);
   const router = settings.get('router')?.value.toLowerCase();
   if (router !== undefined) lookUp('router', router, ROUTERS);
+  const readsForecast = AXES.some((axis) => parts[axis]?.predictor);
+  const choiceOf = (axis: Axis): string => {
+    const names = Object.keys(PARTS[axis]);
+    return names.find((name) => PARTS[axis][name] === parts[axis]) ?? parts[axis]?.source ?? '';
+  };
   return {
     summary: (preset ?? plugin)?.summary,
     parts,
+    choices: {
+      dispatch: choiceOf('dispatch'),
+      order: choiceOf('order'),
+      eviction: choiceOf('eviction'),
+    },
     values: readValues(spec, settings, schemas),
     router: router as Recipe['router'],
-    predictor: settings.get('predictor')?.value,
+    // A preset's predictor goes with the part that read it.
+    predictor: (readsForecast ? settings : given).get('predictor')?.value,
     unlimitedCache: preset?.unlimitedCache ?? false,
   };
 }

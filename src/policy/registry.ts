@@ -1,5 +1,12 @@
+import { progressTtlDispatch } from './dispatch/progress-ttl.js';
+import { thunderagentDispatch } from './dispatch/thunderagent.js';
 import { cachewiseEviction } from './eviction/cachewise.js';
+import { continuumEviction } from './eviction/continuum.js';
+import { inferceptEviction } from './eviction/infercept.js';
+import { autellixOrder } from './order/autellix.js';
+import { continuumOrder } from './order/continuum.js';
 import { prefixOrder } from './order/prefix.js';
+import { longestMatchOrder, responseRatioOrder } from './order/sglang.js';
 import type { Axes, Axis, Part } from './part.js';
 
 /** The choices on each axis. The first is what vLLM does, which needs no part. */
@@ -7,14 +14,22 @@ export const PARTS: { readonly [A in Axis]: Readonly<Record<string, Part<Axes[A]
   {
     dispatch: {
       'at-once': undefined,
+      thunderagent: thunderagentDispatch,
+      'progress-ttl': progressTtlDispatch,
     },
     order: {
       fcfs: undefined,
       prefix: prefixOrder,
+      'sglang-lpm': longestMatchOrder,
+      hrrn: responseRatioOrder,
+      continuum: continuumOrder,
+      autellix: autellixOrder,
     },
     eviction: {
       lru: undefined,
       cachewise: cachewiseEviction,
+      continuum: continuumEviction,
+      infercept: inferceptEviction,
     },
   };
 
@@ -28,13 +43,29 @@ export interface Preset {
 export const PRESETS: Readonly<Record<string, Preset>> = {
   vllm: { summary: 'First come, first served, and LRU', mix: 'order=fcfs:eviction=lru' },
   prefix: { summary: 'Fewest missing blocks first, and LRU', mix: 'order=prefix' },
+  'sglang-lpm': { summary: 'Longest cached prefix first, and LRU', mix: 'order=sglang-lpm' },
+  hrrn: { summary: 'Fewest missing first, with smooth aging, and LRU', mix: 'order=hrrn' },
   cachewise: {
-    summary: 'Fewest missing blocks first; evicts by expected tool time',
+    summary: 'Fewest missing first; evicts by expected tool time',
     mix: 'order=prefix:eviction=cachewise',
   },
   'cachewise-oracle': {
     summary: 'CacheWise, told the true length of every gap',
     mix: 'order=prefix:eviction=cachewise:predictor=oracle:humansFirst=false',
+  },
+  continuum: {
+    summary: 'Pins through a tool call; older sessions first',
+    mix: 'order=continuum:eviction=continuum',
+  },
+  infercept: { summary: "Evicts by a session's average tool time", mix: 'eviction=infercept' },
+  autellix: { summary: 'The least served session first, and LRU', mix: 'order=autellix' },
+  thunderagent: {
+    summary: 'Pauses whole sessions while the cache is over full',
+    mix: 'dispatch=thunderagent',
+  },
+  'progress-ttl': {
+    summary: "Keeps a session's room for a fitted time to live",
+    mix: 'dispatch=progress-ttl',
   },
   'infinite-cache': {
     summary: 'vLLM with a pool that never fills',

@@ -11,7 +11,10 @@ import type { PolicyDefaults } from './settings.js';
  * the same policy in any thread, and the policy keeps no state between the runs that use it.
  */
 export async function resolvePolicy(spec: string, defaults: PolicyDefaults = {}): Promise<Policy> {
-  const recipe = await readRecipe(spec);
+  return buildPolicy(spec, await readRecipe(spec), defaults);
+}
+
+export function buildPolicy(spec: string, recipe: Recipe, defaults: PolicyDefaults): Policy {
   const { parts, values } = recipe;
   const { order, eviction } = parts;
   const router = recipe.router ?? defaults.router;

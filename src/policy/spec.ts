@@ -27,9 +27,11 @@ export function parseSpec(text: string): Spec {
   if (text.length > MAX_LENGTH) {
     throw new InputError(`a policy may be written in at most ${MAX_LENGTH} characters`);
   }
-  // A colon that no name follows is part of a path, as in C:\policies.
-  const pieces = text.split(/:(?=\s*[\w-]+\s*(?:[=:]|$)|\s*$)/).map((piece) => piece.trim());
+  // Any other colon is part of a value or a path, as in model.json:tool and C:\policies.
+  const pieces = text.split(/:(?=\s*[\w-]+\s*=)/).map((piece) => piece.trim());
   const base = /^[\w-]+\s*=/.test(pieces[0]) ? undefined : pieces.shift();
+  const stray = base && /(?:^[\w-]+|\.[cm]?[jt]s):(?![/\\])(.*)$/i.exec(base);
+  if (stray) pieces.unshift(stray[1]);
   const settings = new Map<string, Setting>();
   for (const piece of pieces) {
     const [, name, value] = /^([\w-]+)\s*=\s*(.+)$/.exec(piece) ?? [];

@@ -1,0 +1,156 @@
+import { z } from 'zod';
+import { choice, numberBetween, wholeNumber } from '../../base/settings.js';
+import type {
+  DispatchPolicy,
+  Gate,
+  PolicyContext,
+  Replica,
+  Request,
+  Session,
+} from '../contract.js';
+import { definePart } from '../part.js';
+import { type Claim, Ledger, tokensOf } from './ledger.js';
+import { GapWindow, WindowMean } from './progress-window.js';
+
+const parameters = z.object({
+  maxTtl: numberBetween(0, 3600).default(10).describe('the most seconds that a claim is kept idle'),
+  rounds: wholeNumber(1, 1e6)
+    .default(14)
+    .describe('requests after which a session yields to one that waits'),
+  reserve: numberBetween(0, 10)
+    .default(1)
+    .describe('the share of the expected growth of active sessions that is kept free'),
+  resume: choice(['mru', 'fcfs']).default('mru').describe('who resumes first: mru or fcfs'),
+  waitingGate: z
+    .boolean({ error: 'must be true or false' })
+    .default(true)
+    .describe('resume nobody while a request is thought to wait in the engine'),
+  maxSessions: wholeNumber(1, 1e6).default(64).describe('the most active sessions on a replica'),
+  capacity: numberBetween(0.1, 2).default(1).describe('the share of the cache that it fills'),
+});
+
+export const progressTtlDispatch = definePart({
+  summary: 'An active session keeps its room through a gap, for a time fitted to all recent gaps',
+  source: 'Progress-TTL, in vllm-router 0.1.16 (vllm-project/router, src/program_scheduling)',
+  departures: [
+    "The cost of a miss is this deployment's prefill time, as if the router had been calibrated.",
+    'A reply without calls ends a claim at once, as the signal of a last request does there.',
+    "The engine's queue and capacity are estimated by the gateway, not polled from its metrics.",
+    'Batching gain never waives the reserve; lower `reserve` instead.',
+    'A forced resume comes at --max-hold; the router may force one from 30 s on.',
+    'Each replica has its own queue, as by default there.',
+  ],
+  parameters,
+  create: (context, values): Partial<DispatchPolicy> => new ProgressTtl(context, values),
+});
+
+/** A prefill also stalls the decoders beside it, which keep 15% of their speed. */
+const MISS_FACTOR = 2 - 0.15;
+
+/** What the router has seen of one replica. */
+class Statistics {
+  readonly gaps = new GapWindow();
+  readonly growth = new WindowMean();
+  readonly rounds = new WindowMean();
+  readonly tokens = new WindowMean();
+  /** By the estimated prefills sent so far: when the last one starts, and ends. */
+  queuedUntil = 0;
+  prefillingUntil = 0;
+}
+
+class ProgressTtl implements Partial<DispatchPolicy> {
+  private readonly ledger = new Ledger();
+  private readonly statistics: Statistics[] = [];
+  /** Sessions that have used up their rounds. Their next request goes behind the others. */
+  private readonly yielded = new WeakSet<Session>();
+
+  constructor(
+    private readonly context: PolicyContext,
+    private readonly options: z.output<typeof parameters>,
+  ) {}
+
+  admit(replica: Replica, gate: Gate): void {
+    const seen = this.seen(replica);
+    this.ledger.settle(replica, gate);
+    this.repair(replica, gate.now);
+    for (const request of this.inResumeOrder(replica.held)) {
+      if (this.options.waitingGate && seen.queuedUntil > gate.now) {
+        gate.wakeAt(seen.queuedUntil);
+        return;
+      }
+      if (this.fits(request, replica)) this.resume(request, replica, gate);
+    }
+    for (const claim of this.ledger.at(replica)) if (!claim.isRunning) gate.wakeAt(claim.until);
+  }
+
+  onFinish(request: Request, now: number): void {
+    const { session, endedGap } = request;
+    const { replica } = session;
+    if (!replica) return;
+    const seen = this.seen(replica);
+    if (endedGap) seen.gaps.add(request.arrivedAt - endedGap.since);
+    const before = this.ledger.of(session).idleTokens;
+    const missCost = MISS_FACTOR * this.context.prefillSeconds(0, tokensOf(request));
+    const ttl = seen.gaps.bestTimeToLive(missCost, this.options.maxTtl);
+    const claim = this.ledger.finish(request, now, now + ttl);
+    const growth = claim.tokens - before;
+    if (growth > 0 && growth < before) seen.growth.add(growth);
+    seen.rounds.add(claim.rounds);
+    seen.tokens.add(claim.tokens);
+    this.yielded.delete(session);
+    if (claim.replica && claim.rounds >= this.options.rounds && replica.held.length > 0) {
+      this.ledger.pause(claim);
+      this.yielded.add(session);
+    }
+  }
+
+  onForget(session: Session): void {
+    this.ledger.forget(session);
+  }
+
+  private seen(replica: Replica): Statistics {
+    this.statistics[replica.index] ??= new Statistics();
+    return this.statistics[replica.index];
+  }
+
+  /** Over capacity, those that have been active longest are paused, and the smaller sooner. */
+  private repair(replica: Replica, now: number): void {
+    const typical = Math.max(1, this.seen(replica).tokens.mean);
+    const rank = (claim: Claim): number =>
+      (claim.since - now) * Math.max(0.5, Math.sqrt(typical / claim.tokens));
+    this.ledger.shed(replica, this.options.capacity * replica.capacityTokens, rank);
+  }
+
+  private inResumeOrder(held: readonly Request[]): Request[] {
+    const tier = (request: Request): number => Number(this.yielded.has(request.session));
+    const lastUse = (request: Request): number =>
+      this.options.resume === 'mru' ? (request.endedGap?.since ?? -1) : 0;
+    return held.toSorted((a, b) => tier(a) - tier(b) || lastUse(b) - lastUse(a));
+  }
+
+  private fits(request: Request, replica: Replica): boolean {
+    const { options } = this;
+    const claims = this.ledger.at(replica);
+    if (claims.length === 0) return true;
+    if (claims.length >= options.maxSessions) return false;
+    const seen = this.seen(replica);
+    const target = seen.rounds.isFull
+      ? Math.min(options.rounds, Math.ceil(2 * seen.rounds.mean))
+      : 0;
+    const perRound = options.reserve * seen.growth.mean;
+    let tokens = tokensOf(request) + perRound * target;
+    for (const claim of claims) {
+      tokens += claim.tokens + perRound * Math.max(0, target - claim.rounds);
+    }
+    return tokens <= options.capacity * replica.capacityTokens;
+  }
+
+  private resume(request: Request, replica: Replica, gate: Gate): void {
+    const seen = this.seen(replica);
+    const cached = replica.cachedTokens(request) + replica.hostTokens(request);
+    seen.queuedUntil = Math.max(gate.now, seen.prefillingUntil);
+    seen.prefillingUntil =
+      seen.queuedUntil + this.context.prefillSeconds(cached, request.promptTokens - cached);
+    this.ledger.send(request, replica, gate);
+  }
+}

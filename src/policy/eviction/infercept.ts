@@ -1,0 +1,24 @@
+import { z } from 'zod';
+import type { EvictionPolicy } from '../contract.js';
+import { definePart } from '../part.js';
+import { CLASS_KEYS } from './classes.js';
+
+export const inferceptEviction = definePart({
+  summary: 'The session whose tool calls have lately taken longest is evicted first',
+  source: 'InferCept (arXiv 2402.01869), as the baseline of the CacheWise paper',
+  departures: [
+    "It ranks by a session's moving average, as that baseline does: no waste formula, no swapping.",
+    "Before a session's first tool gap, and past its average, the time elapsed is the estimate.",
+    'As in cachewise, replies without calls go first, and contexts whose request waits go last.',
+  ],
+  parameters: z.object({}),
+  create: (): EvictionPolicy => ({
+    key({ state, gap }, { now }) {
+      if (state === 'abandoned') return CLASS_KEYS.abandoned;
+      if (state === 'wanted' || !gap) return CLASS_KEYS.wanted;
+      if (gap.calls.length === 0) return CLASS_KEYS.person;
+      const elapsed = now - gap.since;
+      return Math.max(gap.averageToolSeconds || 0, elapsed);
+    },
+  }),
+});

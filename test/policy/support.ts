@@ -1,0 +1,45 @@
+import { Gateway } from '../../src/gateway/gateway.js';
+
+/** Prefill takes a second for every thousand tokens. */
+export const context = {
+  maxHold: 240,
+  prefillSeconds: (_cached, tokens) => tokens / 1000,
+  loadSeconds: (tokens) => tokens / 100_000,
+};
+
+export const BASH = [{ name: 'Bash', args: 'ls' }];
+
+/** A gateway in front of replicas of 10,000 tokens, which a test drives by hand. */
+export function frontOf(policy, { replicas = 1 } = {}) {
+  const gateway = new Gateway({
+    policy,
+    predictor: undefined,
+    replicas: Array(replicas).fill({ capacityTokens: 10_000, hostCapacityTokens: 0 }),
+    maxHold: context.maxHold,
+    maxSessions: 1000,
+    onSend() {},
+    onFault(error) {
+      throw error;
+    },
+  });
+  const runUntil = (now) => {
+    while (gateway.wakeTime <= now) gateway.dispatch(gateway.wakeTime);
+  };
+  return {
+    runUntil,
+    open: () => gateway.openSession(undefined, 0),
+    arrive(session, tokens, now) {
+      runUntil(now);
+      const ticket = gateway.arrive(session, tokens, undefined, now);
+      runUntil(now);
+      return ticket;
+    },
+    finish(ticket, now, calls = BASH) {
+      runUntil(now);
+      const reply = { promptTokens: ticket.promptTokens, outputTokens: 0, calls };
+      gateway.finish(ticket, { ...reply, cachedTokens: undefined }, now);
+      runUntil(now);
+      return ticket;
+    },
+  };
+}

@@ -4,6 +4,8 @@ import { InputError } from '../../base/errors.js';
 export const LIMITS = {
   /** Characters in a line, or in one record of an indented file. */
   recordLength: 2 ** 27,
+  /** Characters in a row of a table. */
+  rowLength: 2 ** 20,
   /** Levels of JSON objects and arrays. */
   nesting: 1000,
   /** Levels of sub-agents. */

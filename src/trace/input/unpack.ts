@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 
@@ -30,7 +31,10 @@ function gunzip(packed: Chunks): Chunks {
 }
 
 async function* unxz(packed: Chunks): Chunks {
-  const { XzReadableStream } = (await import('xz-decompress')).default;
+  // Loaders disagree on what `import()` makes of this package.
+  const { XzReadableStream }: typeof import('xz-decompress') = createRequire(import.meta.url)(
+    'xz-decompress',
+  );
   const stream = Readable.toWeb(Readable.from(packed, { objectMode: false }));
   yield* new XzReadableStream(stream as ReadableStream<Uint8Array>);
 }

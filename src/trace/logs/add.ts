@@ -16,8 +16,9 @@ export function addLogs(builder: TraceBuilder, logs: readonly LoggedSession[], n
 
   function add(session: LoggedSession, parent?: SessionDraft['parent'], launcher?: Origin): void {
     const { id, project, user, client, requests, subagents } = session;
-    const prefix = { client, tokens: prefixes.get(client) ?? 0 };
-    const branches = inferBranches(builder, prefix, requests, originOf(session, launcher));
+    const prefix = { client, tokens: session.prefixTokens ?? prefixes.get(client) ?? 0 };
+    const branches =
+      session.branches ?? inferBranches(builder, prefix, requests, originOf(session, launcher));
     const { gaps, links } = scheduleOf(session, notes);
     const drafts = requests.map((request, i) => {
       if (origins.has(request)) branchOf.set(request, branches[i]);
@@ -51,7 +52,8 @@ function draftOf(request: LoggedRequest, branch: number, gap: RequestDraft['gap'
     loggedOutputTokens: request.loggedOutputTokens,
     cachedTokens: request.cachedTokens,
     arrival: request.arrival,
-    latency: recordedSeconds(request.arrival, request.finish),
+    ttft: request.timings?.ttft,
+    latency: request.timings?.latency ?? recordedSeconds(request.arrival, request.finish),
     gap,
     calls: request.calls.map(({ name, args, start, end }) => ({
       name,
@@ -79,10 +81,9 @@ function systemPrefixes(sessions: readonly LoggedSession[]): Map<string, number>
 /** Data sets ship sessions both as raw logs and in a format of their own, under other ids. */
 function withoutTranslations(logs: readonly LoggedSession[], notes: Notes): LoggedSession[] {
   const formats = new Map<string, string>();
-  return logs.filter(({ format, requests }) => {
-    if (requests.length < 2) return true;
+  return logs.filter(({ format, client, requests }) => {
     const hash = requests.reduce((sum, { promptTokens }) => mix32(sum + promptTokens), 0);
-    const key = `${requests.length} ${requests[0].promptTokens} ${hash}`;
+    const key = `${client} ${requests.length} ${hash} ${requests[0].finish.toFixed(3)}`;
     const firstFormat = formats.get(key) ?? format;
     formats.set(key, firstFormat);
     if (firstFormat !== format) notes.add('Skipped {session} also given in another format');

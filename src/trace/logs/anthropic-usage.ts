@@ -37,15 +37,22 @@ export function applyUsage(request: LoggedRequest, usage: Usage): void {
 /** Fitted to replies with finished counts; docs/traces.md gives the error on other projects. */
 const TOKENS_PER = { textCharacter: 0.33, inputCharacter: 0.2, call: 97, signatureCharacter: 0.23 };
 
-/** The tokens that one content block of a reply probably took. */
+/** The tokens that a reply probably took, from its calls and its characters of each kind. */
+export function replyTokens({ text = 0, input = 0, signature = 0, calls = 0 }): number {
+  const { textCharacter, inputCharacter, signatureCharacter, call } = TOKENS_PER;
+  return (
+    textCharacter * text + inputCharacter * input + signatureCharacter * signature + call * calls
+  );
+}
+
+/** `replyTokens` of one content block. */
 export function blockTokens(block: JsonObject): number {
-  if (block.type === 'tool_use') {
-    return TOKENS_PER.call + TOKENS_PER.inputCharacter * charactersOf(block.input, 0);
-  }
+  if (block.type === 'tool_use')
+    return replyTokens({ calls: 1, input: charactersOf(block.input, 0) });
   const text = charactersOf(block.text ?? block.thinking ?? '', 0);
   // Where reasoning is hidden, its signature still grows with it.
   const signature = text === 0 ? charactersOf(block.signature ?? block.data ?? '', 0) : 0;
-  return TOKENS_PER.textCharacter * text + TOKENS_PER.signatureCharacter * signature;
+  return replyTokens({ text, signature });
 }
 
 /** Logs that were cleaned for sharing have `<redacted:N>` in place of N characters. */

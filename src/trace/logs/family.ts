@@ -30,10 +30,12 @@ export function joinFamilies(members: readonly Member[], notes: Notes): LoggedSe
       roots.push(session);
       continue;
     }
+    let used: LoggedCall | undefined;
     for (const run of parents.has(member) ? [session] : runsOf(session)) {
       const { finish } = run.requests[0];
       const call = calls.findLast(({ start }) => !(start > finish));
-      parent.session.subagents.push({ session: run, call });
+      parent.session.subagents.push({ session: run, call: call === used ? undefined : call });
+      used = call;
     }
   }
   return roots;

@@ -22,7 +22,9 @@ export interface LoggedRequest {
   arrival: number;
   finish: number;
   trigger: Trigger;
-  readonly calls: LoggedCall[];
+  calls: LoggedCall[];
+  /** Where the source measured them. Otherwise the latency is from arrival to finish. */
+  readonly timings?: { readonly ttft: number; readonly latency: number };
 }
 
 export interface LoggedSession {
@@ -36,13 +38,18 @@ export interface LoggedSession {
   readonly requests: LoggedRequest[];
   /** The request of another session whose context this one starts from. */
   readonly origin?: LoggedRequest;
+  /** Where the source has them, the length of the system prefix and each request's branch. */
+  readonly prefixTokens?: number;
+  readonly branches?: readonly number[];
   readonly subagents: LoggedSubagent[];
 }
 
 export interface LoggedSubagent {
   readonly session: LoggedSession;
-  /** The parent's call that ran it, where the log tells. */
+  /** The call that ran it, where the log tells. */
   readonly call?: LoggedCall;
+  /** The index of the parent's request that made `call`, if that does not list it. */
+  readonly caller?: number;
 }
 
 /** A request whose prompt the log does not count cannot be replayed. */

@@ -45,7 +45,9 @@ export function scheduleOf(session: LoggedSession, notes: Notes): { gaps: Gap[];
   if (subagents.length > 0) {
     for (const [i, { calls }] of requests.entries()) for (const call of calls) callers.set(call, i);
   }
-  const runs = subagents.map((agent) => runOf(agent, requests, callers.get(agent.call)));
+  const runs = subagents.map((agent) =>
+    runOf(agent, requests, agent.caller ?? callers.get(agent.call)),
+  );
   const awaited = new Map<number, Run[]>();
   for (const run of runs) {
     const group = awaited.get(run.link.awaitedBy);
@@ -96,11 +98,13 @@ function waiterFor(requests: readonly LoggedRequest[], startedBy: number, time: 
   const before = lastFinishedBy(requests, time);
   const next = requests[before + 1];
   if (before < startedBy || !next || !(time <= next.arrival)) return -1;
-  const asked = requests[before].calls.some(({ name }) => WAITING_TOOLS.has(name));
+  const { calls } = requests[before];
+  const asked = calls.length === 0 || calls.some(({ name }) => WAITING_TOOLS.has(name));
   return next.trigger === 'notice' || (asked && next.trigger === 'tool') ? before + 1 : -1;
 }
 
-function lastFinishedBy(requests: readonly LoggedRequest[], time: number): number {
+/** The index of the last request that had finished at `time`, or -1. */
+export function lastFinishedBy(requests: readonly LoggedRequest[], time: number): number {
   let low = 0;
   for (let high = requests.length; low < high; ) {
     const middle = (low + high) >> 1;

@@ -35,7 +35,7 @@ export function sessionsOf(threads: readonly Thread[], notes: Notes): LoggedSess
       'Skipped {message} that the client wrote in place of a reply',
       thread.syntheticReplies,
     );
-    notes.add('Found no call for {tool result}', thread.strayResults);
+    notes.add('Found no call for {tool result}', thread.strayResults.size);
   }
   for (const { session } of conversations) noteUnloggedAgents(session, notes);
   return roots;

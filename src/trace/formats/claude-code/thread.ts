@@ -20,7 +20,8 @@ export class Thread {
   readonly calls = new Map<string, LoggedCall>();
   /** The calls that named each sub-agent. */
   readonly agentCalls = new Map<string, LoggedCall[]>();
-  strayResults = 0;
+  /** The times of results whose call has not been seen. Some are written just before it. */
+  readonly strayResults = new Map<string, number>();
   syntheticReplies = 0;
   private readonly repliesById = new Map<string, Reply>();
   private readonly callsWithoutId: LoggedCall[] = [];
@@ -100,6 +101,9 @@ export class Thread {
     reply.calls.push(call);
     if (id === '') this.callsWithoutId.push(call);
     else this.calls.set(id, call);
+    const end = this.strayResults.get(id);
+    if (end !== undefined) this.endCall(call, end);
+    this.strayResults.delete(id);
     return true;
   }
 
@@ -110,16 +114,19 @@ export class Thread {
     for (const result of results) {
       const id = nameOf(result.tool_use_id);
       const call = id === '' ? this.callsWithoutId.shift() : this.calls.get(id);
-      if (!call) this.strayResults++;
-      else if (Number.isNaN(call.end)) call.end = time;
+      if (call) this.endCall(call, time);
+      else this.strayResults.set(id, time);
       this.noteAgent(nameOf(objectOf(record.toolUseResult).agentId), call);
     }
     const text = nameOf(blocks[0]?.text);
-    if (results.length > 0) this.inputs.add(time, 'tool');
     // A summary's time is the end of an unlogged request, which is model time.
-    else if (record.isCompactSummary !== true && !CLIENT_OUTPUT.test(text)) {
-      this.inputs.add(time, triggerOf(record, text));
-    }
+    if (results.length > 0 || record.isCompactSummary === true || CLIENT_OUTPUT.test(text)) return;
+    this.inputs.add(time, triggerOf(record, text));
+  }
+
+  private endCall(call: LoggedCall, time: number): void {
+    if (Number.isNaN(call.end)) call.end = time;
+    this.inputs.add(time, 'tool');
   }
 }
 

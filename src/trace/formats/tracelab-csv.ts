@@ -1,0 +1,120 @@
+/** TraceLab's replay CSV. It states how much context each request keeps, and names no tools. */
+import { InputError } from '../../base/errors.js';
+import { inferBranches, systemPrefixTokens } from '../infer.js';
+import { columnKey, findHeader, type Header, plainNumber, readRows } from '../input/csv.js';
+import { checkRequestSize, durationOf, nameOf, tokensOf, wrongField } from '../input/fields.js';
+import type { Source } from '../input/source.js';
+import type { ByteFormat, Reading } from './format.js';
+
+const NAME = 'tracelab-csv';
+
+const REQUIRED = [
+  'session_id',
+  'round_idx',
+  'prefix_len',
+  'input_len',
+  'output_len',
+  'tool_wait_after_ms',
+] as const;
+type ColumnName = (typeof REQUIRED)[number] | 'arrival_time';
+
+interface Round {
+  readonly promptTokens: number;
+  readonly keptTokens: number;
+  readonly outputTokens: number;
+  readonly waitSeconds: number;
+  readonly arrival: number;
+}
+
+export const tracelabCsv: ByteFormat = {
+  name: NAME,
+  recognises: (source) => headerOf(source) !== undefined,
+  async read(source, reading) {
+    const header = headerOf(source);
+    if (!header) return;
+    const columns = columnsOf(header, source.path);
+    const sessions = new Map<string, Map<number, Round>>();
+    await readRows(source, header, reading.notes, (cells) => {
+      const id = nameOf(cells[columns.session_id]);
+      if (id === '') throw wrongField('session_id', 'a name', id);
+      const number = (name: ColumnName): string =>
+        plainNumber(cells[columns[name]] ?? '', name, header.separator);
+      const index = tokensOf(number('round_idx'), 'round_idx');
+      const rounds = sessions.get(id) ?? new Map<number, Round>();
+      if (rounds.has(index)) throw new InputError(`session ${id} has round_idx ${index} twice`);
+      sessions.set(id, rounds.set(index, roundOf(number)));
+    });
+    addSessions(sessions, reading);
+  },
+};
+
+/** Most of the columns are enough to know it by, so that a missing one can be named. */
+function headerOf(source: Source): Header | undefined {
+  return findHeader(
+    source,
+    (names) => REQUIRED.filter((name) => names.includes(columnKey(name))).length >= 4,
+  );
+}
+
+function columnsOf({ names, line }: Header, path: string): Record<ColumnName, number> {
+  const entries = [...REQUIRED, 'arrival_time'].map((name) => {
+    const key = name === 'session_id' && !names.includes('sessionid') ? 'id' : columnKey(name);
+    const index = names.indexOf(key);
+    if (index < 0 && name !== 'arrival_time')
+      throw new InputError(`${path}:${line}: the column ${name} is missing`);
+    if (index !== names.lastIndexOf(key))
+      throw new InputError(`${path}:${line}: the column ${name} stands twice`);
+    return [name, index];
+  });
+  return Object.fromEntries(entries);
+}
+
+function roundOf(number: (name: ColumnName) => string): Round {
+  const keptTokens = tokensOf(number('prefix_len'), 'prefix_len');
+  const promptTokens = keptTokens + tokensOf(number('input_len'), 'input_len');
+  const outputTokens = tokensOf(number('output_len'), 'output_len');
+  checkRequestSize(promptTokens, outputTokens);
+  return {
+    promptTokens,
+    keptTokens,
+    outputTokens,
+    waitSeconds: durationOf(number('tool_wait_after_ms'), 'tool_wait_after_ms') / 1000,
+    arrival: durationOf(number('arrival_time'), 'arrival_time') / 1000,
+  };
+}
+
+function addSessions(sessions: Map<string, Map<number, Round>>, { builder, notes }: Reading): void {
+  const ordered = [...sessions].flatMap(([id, byIndex]) => {
+    const all = [...byIndex].sort(([a], [b]) => a - b).map(([, round]) => round);
+    const rounds = all.filter(({ promptTokens }) => promptTokens > 0);
+    notes.add('Skipped {request} with an empty prompt', all.length - rounds.length);
+    return rounds.length > 0 ? [{ id, rounds }] : [];
+  });
+  // What a first round keeps, it has from other sessions.
+  const prefixTokens = systemPrefixTokens(
+    ordered.map(({ rounds }) => ({ ...rounds[0], cachedTokens: rounds[0].keptTokens })),
+  );
+  for (const { id, rounds } of ordered) {
+    const prefix = { client: NAME, tokens: Math.min(prefixTokens, rounds[0].keptTokens) };
+    const branches = inferBranches(builder, prefix, rounds);
+    const requests = rounds.map(({ promptTokens, outputTokens, waitSeconds, arrival }, i) => {
+      const next = rounds[i + 1];
+      if (next?.keptTokens > promptTokens + outputTokens) {
+        notes.add(
+          'Took the excess as new tokens in {round} whose prefix_len exceeds the context so far',
+        );
+      }
+      if (next && Number.isNaN(waitSeconds)) notes.add('Took {gap} without recorded times as 0 s');
+      return {
+        branch: branches[i],
+        promptTokens,
+        outputTokens,
+        gap: { kind: 'tool', seconds: waitSeconds || 0 } as const,
+        // The last round has a call too, or a policy could tell that the session ends.
+        calls: [{ name: '', seconds: next ? waitSeconds : Number.NaN }],
+        arrival: i === 0 ? arrival : Number.NaN,
+      };
+    });
+    builder.addSession({ id, requests });
+  }
+}

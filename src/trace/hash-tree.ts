@@ -1,0 +1,72 @@
+import type { TraceBuilder } from './builder.js';
+import { BASE, ContentTree } from './content-tree.js';
+import { wrongField } from './input/fields.js';
+
+export type BlockId = number | string;
+
+/** Blocks that follow one another on one draft branch. */
+interface Run {
+  readonly branch: number;
+  /** The index in a prompt of `ids[0]`. */
+  readonly first: number;
+  readonly ids: BlockId[];
+  /** By the index and id of their first block. */
+  forks?: Map<string, Run>;
+}
+
+export function blockIdsOf(value: unknown): BlockId[] {
+  const isId = (id: unknown): boolean => typeof id === 'number' || typeof id === 'string';
+  if (Array.isArray(value) && value.every(isId)) return value;
+  throw wrongField('hash_ids', 'a list of numbers', value);
+}
+
+/**
+ * The content tree that block ids spell out. Two prompts share the blocks before their ids first
+ * differ. Ids say nothing of what follows a prompt's last block, so that is shared with nothing.
+ */
+export class HashTree {
+  private readonly tree = new ContentTree();
+  private readonly root: Run;
+
+  /** The first prompt's first `prefixTokens` are the base that `commit` is given. */
+  constructor(
+    private readonly blockSize: number,
+    prefixTokens = 0,
+  ) {
+    this.root = { branch: this.tree.fork(BASE, prefixTokens), first: 0, ids: [] };
+  }
+
+  place(ids: readonly BlockId[], promptTokens: number, outputTokens: number): void {
+    const { tree } = this;
+    const hashedTokens = Math.min(promptTokens, ids.length * this.blockSize);
+    const { branch } = this.insert(ids, Math.ceil(hashedTokens / this.blockSize));
+    tree.place(tree.fork(branch, hashedTokens), promptTokens + Math.max(1, outputTokens));
+  }
+
+  /** As `ContentTree.commit`. */
+  commit(builder: TraceBuilder, base: number): number[] {
+    return this.tree.commit(builder, base);
+  }
+
+  /** Returns the run that holds the last of the first `count` ids. */
+  private insert(ids: readonly BlockId[], count: number): Run {
+    let run = this.root;
+    let at = 0;
+    for (;;) {
+      const { first, ids: known } = run;
+      const end = first + known.length;
+      while (at < count && at < end && ids[at] === known[at - first]) at++;
+      if (at === end) for (; at < count; at++) known.push(ids[at]);
+      if (at === count) return run;
+      const key = `${at} ${ids[at]}`;
+      run.forks ??= new Map();
+      const fork = run.forks.get(key) ?? {
+        branch: this.tree.fork(run.branch, at * this.blockSize),
+        first: at,
+        ids: [],
+      };
+      run.forks.set(key, fork);
+      run = fork;
+    }
+  }
+}

@@ -139,7 +139,12 @@ function cluster(samples: readonly Sample[], most: number, parent: Tally): Fit {
   const count = Math.min(most, Math.floor(samples.length / GAPS_PER_CLUSTER));
   const clusters = Clusters.fit(texts, count);
   const members = clusters.saved.centres.map((): Sample[] => []);
-  for (const sample of samples) members[clusters.of(sample.text)]?.push(sample);
+  const known = new Map<string, number>();
+  for (const sample of samples) {
+    const index = known.get(sample.text) ?? clusters.of(sample.text);
+    known.set(sample.text, index);
+    if (index >= 0) members[index].push(sample);
+  }
   return { clusters, tallies: members.map((list) => Tally.of(list, parent)) };
 }
 

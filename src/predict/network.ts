@@ -46,11 +46,12 @@ export class Network {
   activate(inputs: Int32Array, count: number): void {
     const { units } = this;
     const { hidden } = this.weights;
-    for (let unit = 0; unit < HIDDEN; unit++) {
-      let sum = 0;
-      for (let i = 0; i < count; i++) sum += hidden[inputs[i] * HIDDEN + unit];
-      units[unit] = Math.max(sum, 0);
+    units.fill(0);
+    for (let i = 0; i < count; i++) {
+      const row = inputs[i] * HIDDEN;
+      for (let unit = 0; unit < HIDDEN; unit++) units[unit] += hidden[row + unit];
     }
+    for (let unit = 0; unit < HIDDEN; unit++) if (units[unit] < 0) units[unit] = 0;
   }
 
   hazard(bin: number, given: number): number {

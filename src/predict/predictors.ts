@@ -22,6 +22,9 @@ export const PREDICTORS = {
   hazard: "A small network that reads the tool, its arguments and the session's own history",
 } as const satisfies Record<PredictorName, string>;
 
+/** Most of what any of them gains over `global` in ranking, at a small part of the cost. */
+export const DEFAULT_PREDICTOR: PredictorName = 'tool';
+
 /** Starts from the model, which it does not change, or else from the prior. */
 export function createPredictor(
   name: PredictorName,

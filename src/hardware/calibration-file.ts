@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { InputError } from '../base/errors.js';
-import { readJsonFile } from '../base/files.js';
+import { readJsonFile, writeAtomically } from '../base/files.js';
 import { parseContent, wholeNumber } from '../base/settings.js';
+import type { StepCost } from './step-cost.js';
 
-export const CALIBRATION_FORMAT = 'kvsim-calibration';
-export const CALIBRATION_VERSION = 1;
+const CALIBRATION_FORMAT = 'kvsim-calibration';
+const CALIBRATION_VERSION = 1;
 
 const header = z.object({
   format: z.literal(CALIBRATION_FORMAT),
@@ -37,12 +38,17 @@ const schema = z.object({
   /** The types of the other layers' weights, the experts' weights and the KV cache. */
   types: z.string(),
   stepCost,
-  /** The coefficients that the timings could not determine, which keep their catalogue values. */
+  /** The coefficients that the timings could not determine, in words. */
   undetermined: z.array(z.string().max(100)).max(20),
 });
 
 /** Step time fitted to one deployment. */
-export type Calibration = z.output<typeof schema>;
+export type Calibration = Omit<z.output<typeof schema>, 'stepCost'> & { stepCost: StepCost };
+
+export async function writeCalibration(path: string, calibration: Calibration): Promise<void> {
+  const content = { format: CALIBRATION_FORMAT, version: CALIBRATION_VERSION, ...calibration };
+  await writeAtomically(path, `${JSON.stringify(content, null, 2)}\n`);
+}
 
 export function readCalibration(path: string): Calibration {
   const content = readJsonFile(path);

@@ -4,4 +4,5 @@ export { type CatalogueModel, models } from './models.js';
 export { resolveDeployment } from './resolve.js';
 export { vllmServeArguments } from './serve-arguments.js';
 export { type DeploymentSettings, deploymentSettings } from './settings.js';
+export { type ContextSizing, type Sizing, sizeDeployment } from './size.js';
 export type { StepCost } from './step-cost.js';

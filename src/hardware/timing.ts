@@ -49,7 +49,7 @@ export function calibratedTiming(placement: Placement, path: string): Timing {
   const caveats: string[] = [];
   if (theirs !== ours) caveats.push(`${path} was fitted to ${theirs}, but is used for ${ours}`);
   if (undetermined.length > 0) {
-    caveats.push(`${path} keeps the catalogue's values for: ${undetermined.join(', ')}`);
+    caveats.push(`the timings behind ${path} did not determine: ${undetermined.join(', ')}`);
   }
   return { stepCost, stepCostSource: 'calibrated', caveats };
 }

@@ -1,6 +1,6 @@
 /**
  * The lines of kvsim JSONL; docs/trace-files.md is the manual. Times are seconds. A field that is
- * null counts as absent, and unknown fields are ignored.
+ * null counts as absent, and unknown fields are ignored with a warning.
  */
 
 /** Of kvsim's JSONL and Arrow files alike. */
@@ -16,6 +16,8 @@ export interface HeaderRecord {
   formats?: readonly string[];
   synthetic?: boolean;
   warnings?: readonly string[];
+  /** How many follow, where that is known, so that a reader can tell when some are missing. */
+  requests?: number;
 }
 
 export interface ToolRecord {
@@ -42,17 +44,22 @@ export interface RequestRecord extends SessionFields, MeasuredFields {
   /** From this request's finish to the next one's arrival. By default, from the measured times. */
   gap?: number;
   /** By default `human` if `tools` is empty, or absent here but present elsewhere; else `tool`. */
-  gapKind?: 'tool' | 'human';
+  gapKind?: 'tool' | 'human' | 'end';
   /** A change of model within a session starts a new context. */
   model?: string;
   /** How many tokens of the session's last prompt and output this prompt begins with, if known. */
   keptTokens?: number;
-  /** The request's exact place in the content tree, defined by an earlier `BranchRecord`. */
+  /**
+   * The request's exact place in the content tree, defined by an earlier `BranchRecord`. Such lines
+   * are taken as they stand and in their order: nothing is derived from times.
+   */
   branch?: number;
 }
 
 /** Needed on one line of a session only. The first value counts. */
 export interface SessionFields {
+  /** The session's id in the trace, where `session` had to differ from it to be unique. */
+  label?: string;
   project?: string;
   user?: string;
   /** Sessions of one client share a system prefix, `systemTokens` long. */

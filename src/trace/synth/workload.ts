@@ -45,7 +45,7 @@ export interface ToolKind {
 /** Calls of these names start a sub-agent: one that is waited for, and one that is not. */
 export const SUBAGENT_CALLS = { awaited: 'Task', background: 'Spawn' };
 
-/** In arguments, `$` stands for the name of a module. */
+/** Arguments are as `summarizeArguments` leaves them. `$` stands for the name of a module. */
 const shell = (...commands: string[]): ToolKind['calls'] => commands.map((args) => ['Bash', args]);
 
 export const TOOL_KINDS: readonly ToolKind[] = [
@@ -74,19 +74,19 @@ export const TOOL_KINDS: readonly ToolKind[] = [
     weight: 46_481,
     seconds: quantiles('0:.01 .25:.04 .5:.075 .9:1.9 .99:55 1:900'),
     calls: [
-      ['Edit', 'src/$/main.ts'],
-      ['Edit', 'tests/test_$.py'],
-      ['Write', 'src/$/index.ts'],
+      ['Edit', '.ts'],
+      ['Edit', '.py'],
+      ['Write', '.ts'],
     ],
   },
   {
     weight: 37_079,
     seconds: quantiles('0:.003 .25:.015 .5:.045 .9:.47 .99:7.4 1:120'),
     calls: [
-      ['Read', 'src/$/main.ts'],
-      ['Read', 'docs/$.md'],
-      ['Grep', '$'],
-      ['Glob', 'src/$/**/*.ts'],
+      ['Read', '.ts'],
+      ['Read', '.md'],
+      ['Grep', 'output_mode=content'],
+      ['Glob', ''],
     ],
   },
   {
@@ -100,24 +100,24 @@ export const TOOL_KINDS: readonly ToolKind[] = [
     calls: [
       ['TaskOutput', ''],
       ['TaskOutput', ''],
-      [SUBAGENT_CALLS.background, 'review'],
+      [SUBAGENT_CALLS.background, 'subagent_type=review'],
       ['TaskOutput', ''],
-      [SUBAGENT_CALLS.awaited, 'explore'],
-      [SUBAGENT_CALLS.awaited, 'general-purpose'],
+      [SUBAGENT_CALLS.awaited, 'subagent_type=explore'],
+      [SUBAGENT_CALLS.awaited, 'subagent_type=general-purpose'],
     ],
   },
   {
     weight: 4_120,
     seconds: quantiles('0:.3 .25:2.2 .5:5.9 .9:62 .99:270 1:600'),
     calls: [
-      ['WebFetch', 'https://example.com/$'],
-      ['WebSearch', '$'],
+      ['WebFetch', 'example.com'],
+      ['WebSearch', ''],
     ],
   },
   {
     weight: 1_762,
     seconds: quantiles('0:.005 .25:.04 .5:2.9 .9:210 .99:6400 1:20000'),
-    calls: [['mcp__tracker__query', '$']],
+    calls: [['mcp__tracker__query', 'action=search']],
   },
 ];
 

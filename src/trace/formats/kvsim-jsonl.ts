@@ -1,0 +1,102 @@
+/** kvsim's own JSONL, whose lines are in ../record.ts. */
+import { systemPrefixTokens } from '../infer.js';
+import { isAbsent, type JsonObject } from '../input/fields.js';
+import { parseHeader } from '../store/header.js';
+import { ownKey, withOwnKeys } from '../store/jsonl-keys.js';
+import type { Line } from '../store/jsonl-line.js';
+import { type OpenSession, Part } from '../store/jsonl-part.js';
+import type { Reading, RecordFormat, RecordReader } from './format.js';
+
+const NAME = 'kvsim-jsonl';
+const MAX_UNKNOWN_KEYS = 8;
+
+export const kvsimJsonl: RecordFormat = {
+  name: NAME,
+  isOwn: true,
+  // A recorder that crashed leaves half a line, and its next run appends to the same file.
+  toleratesDamage: true,
+  recognises(record) {
+    if ('promptTokens' in record || 'kvsim' in record || 'newBranch' in record) return true;
+    const keys = Object.keys(record).map(ownKey);
+    return keys.includes('session') && keys.includes('promptTokens');
+  },
+  createReader: (reading) => new KvsimReader(reading),
+};
+
+class KvsimReader implements RecordReader {
+  private readonly parts: Part[] = [];
+  private readonly unknownKeys = new Set<string>();
+  private current: Part | undefined;
+  private path = '';
+
+  constructor(private readonly reading: Reading) {}
+
+  startFile(path: string): void {
+    this.path = path;
+    this.current = undefined;
+  }
+
+  read(given: JsonObject, line: number): void {
+    const record = withOwnKeys(given, (key) => this.noteUnknown(key, line));
+    if (!isAbsent(record.kvsim)) {
+      this.startPart(record);
+      return;
+    }
+    const part = this.current ?? this.startPart({ kvsim: 1 });
+    if (isAbsent(record.newBranch)) part.readRequest(record, line);
+    else part.readBranch(record);
+  }
+
+  finish(): void {
+    for (const part of this.parts) part.sortLines();
+    const prefixes = systemPrefixes(this.parts.flatMap(({ open }) => [...open.values()]));
+    for (const part of this.parts) {
+      part.finish((session) => {
+        const client = clientOf(session);
+        return { client, tokens: session.fields.systemTokens ?? prefixes.get(client) ?? 0 };
+      });
+    }
+  }
+
+  private startPart(record: JsonObject): Part {
+    const { reading, parts, path } = this;
+    const header = parseHeader(record);
+    for (const format of header.formats ?? [NAME]) reading.origins.add(format);
+    for (const warning of header.warnings ?? []) reading.notes.add(warning);
+    reading.synthetic ||= header.synthetic ?? false;
+    const about = { path, number: parts.length, expectedRequests: header.requests ?? 0 };
+    this.current = new Part(reading.builder, reading.notes, about);
+    parts.push(this.current);
+    return this.current;
+  }
+
+  /** A misspelt field would otherwise be lost without a word. */
+  private noteUnknown(key: string, line: number): void {
+    if (this.unknownKeys.has(key) || this.unknownKeys.size === MAX_UNKNOWN_KEYS) return;
+    this.unknownKeys.add(key);
+    const name = key.slice(0, 40).replace(/[^\w.-]/g, '?');
+    this.reading.notes.add(`Ignored the unknown field "${name}"`, 1, `${this.path}:${line}`);
+  }
+}
+
+/** Unless they say otherwise, top-level sessions are one client and sub-agents another. */
+function clientOf({ fields }: OpenSession): string {
+  return `${NAME} ${fields.client ?? (fields.parent === undefined ? '(agent)' : '(sub-agent)')}`;
+}
+
+/** The first length that a client's sessions state, or else what their cache hits show. */
+function systemPrefixes(sessions: readonly OpenSession[]): Map<string, number> {
+  const clients = new Map<string, { stated?: number; firstLines: Line[] }>();
+  for (const session of sessions) {
+    const client = clients.get(clientOf(session)) ?? { firstLines: [] };
+    clients.set(clientOf(session), client);
+    client.stated ??= session.fields.systemTokens;
+    client.firstLines.push(session.lines[0]);
+  }
+  return new Map(
+    [...clients].map(([name, { stated, firstLines }]) => [
+      name,
+      stated ?? systemPrefixTokens(firstLines),
+    ]),
+  );
+}

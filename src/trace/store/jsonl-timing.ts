@@ -1,0 +1,143 @@
+/** Derives what a session's lines leave unsaid: its gaps, and when its sub-agents start and join. */
+import type { CallDraft } from '../builder.js';
+import type { LoggedRequest, LoggedSession, LoggedSubagent } from '../logs/model.js';
+import { type Gap, type Link, scheduleOf } from '../logs/schedule.js';
+import { Notes } from '../notes.js';
+import type { SessionFields } from '../record.js';
+import type { Line } from './jsonl-line.js';
+
+/** Less than this is the rounding of a log's clock. */
+const OVERLAP_SECONDS = 0.01;
+
+export interface Timing {
+  /** One for each line but the last. */
+  readonly gaps: Gap[];
+  /** One for each sub-agent. */
+  readonly links: Link[];
+}
+
+interface Subagent {
+  readonly lines: readonly Line[];
+  readonly fields: SessionFields;
+}
+
+export function isTimed(lines: readonly Line[]): boolean {
+  return lines.every(({ arrival }) => !Number.isNaN(arrival));
+}
+
+/** `namesTools` says whether any line of the file lists tools, so that a line without has none. */
+export function timingOf(
+  lines: readonly Line[],
+  subagents: readonly Subagent[],
+  namesTools: boolean,
+  notes: Notes,
+): Timing {
+  const session = asLogged(lines, namesTools);
+  const isParentTimed = isTimed(lines);
+  const timed = subagents.filter((agent) => isParentTimed && isTimed(agent.lines));
+  for (const agent of timed) session.subagents.push(asSubagent(agent, session.requests));
+  const derived = scheduleOf(session, new Notes());
+  const links = new Map(timed.map((agent, i) => [agent, derived.links[i]]));
+  return {
+    gaps: derived.gaps.map((gap, i) => gapAfter(lines[i], lines[i + 1], gap, notes)),
+    links: subagents.map((agent) => linkOf(agent, lines, links.get(agent))),
+  };
+}
+
+/** A lone call took the gap, unless the line says how long it took. */
+export function callsOf({ calls }: Line, gap: Gap | undefined): readonly CallDraft[] | undefined {
+  if (calls?.length !== 1 || gap?.kind !== 'tool' || !Number.isNaN(calls[0].seconds)) return calls;
+  return [{ ...calls[0], seconds: gap.seconds }];
+}
+
+function gapAfter(line: Line, next: Line, derived: Gap, notes: Notes): Gap {
+  const kind = line.gapKind === 'tool' || line.gapKind === 'human' ? line.gapKind : derived.kind;
+  if (!Number.isNaN(line.gap)) return { kind, seconds: line.gap };
+  if (Number.isNaN(next.arrival - line.arrival)) {
+    const known = (line.calls ?? []).map(({ seconds = -1 }) => seconds).filter((time) => time >= 0);
+    if (known.length === 0) notes.add('Took {gap} without recorded times as 0 s');
+    return { kind, seconds: known.reduce((most, time) => Math.max(most, time), 0) };
+  }
+  if (Number.isNaN(line.latency)) {
+    notes.add("Left the model's time in {gap}, for want of a latency");
+  } else if (next.arrival < line.arrival + line.latency - OVERLAP_SECONDS) {
+    notes.add("Made {request} wait that overlapped the session's previous one");
+  }
+  return { kind, seconds: derived.seconds };
+}
+
+function linkOf({ lines, fields }: Subagent, parent: readonly Line[], derived?: Link): Link {
+  const startedBy =
+    fields.startedBy ??
+    derived?.startedBy ??
+    Math.max(
+      0,
+      lastIndexBefore(parent, (line) => line.number, lines[0].number),
+    );
+  const agreed = derived?.startedBy === startedBy ? derived : undefined;
+  const following = startedBy + 1 < parent.length ? startedBy + 1 : -1;
+  return {
+    startedBy,
+    startDelay: fields.startDelay ?? agreed?.startDelay ?? 0,
+    awaitedBy: fields.awaitedBy ?? agreed?.awaitedBy ?? following,
+    joinDelay: fields.joinDelay ?? agreed?.joinDelay ?? 0,
+  };
+}
+
+/**
+ * A gateway does not see which call ran a sub-agent. One that starts and ends within one gap of its
+ * parent is taken to have been waited for, and so is given a call that lasts as long as it does.
+ */
+function asSubagent(agent: Subagent, parent: readonly LoggedRequest[]): LoggedSubagent {
+  const session = asLogged(agent.lines, false);
+  const start = session.requests[0].arrival;
+  const end = session.requests[session.requests.length - 1].finish;
+  const caller = Math.max(
+    0,
+    lastIndexBefore(parent, ({ arrival }) => arrival, start),
+  );
+  const next = parent[caller + 1];
+  const isAwaited = next?.trigger === 'tool' && end <= next.arrival + OVERLAP_SECONDS;
+  const call = { name: '', args: '', start, end: isAwaited ? end : start };
+  parent[caller].calls.push(call);
+  return { session, call };
+}
+
+function asLogged(lines: readonly Line[], namesTools: boolean): LoggedSession {
+  const requests = lines.map((line, i): LoggedRequest => {
+    const finish = line.arrival + (line.latency || 0);
+    return {
+      promptTokens: line.promptTokens,
+      outputTokens: line.outputTokens,
+      loggedOutputTokens: line.loggedOutputTokens,
+      cachedTokens: line.cachedTokens,
+      model: line.model,
+      arrival: line.arrival,
+      finish,
+      trigger: i > 0 && waitsForTool(lines[i - 1], namesTools) ? 'tool' : 'human',
+      calls: (line.calls ?? []).map(({ name, seconds = Number.NaN }) => ({
+        name,
+        args: '',
+        start: finish,
+        end: finish + seconds,
+      })),
+    };
+  });
+  return { format: '', client: '', id: '', project: '', requests, subagents: [] };
+}
+
+function waitsForTool({ gapKind, calls }: Line, namesTools: boolean): boolean {
+  if (gapKind !== undefined) return gapKind === 'tool';
+  return calls ? calls.length > 0 : !namesTools;
+}
+
+/** In items that ascend by `key`, the last whose key is below `limit`; -1 if there is none. */
+function lastIndexBefore<T>(items: readonly T[], key: (item: T) => number, limit: number): number {
+  let low = 0;
+  for (let high = items.length; low < high; ) {
+    const middle = (low + high) >>> 1;
+    if (key(items[middle]) < limit) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}

@@ -195,7 +195,7 @@ function warningsOn(
     warnings.push(`Sessions were drawn at random, to about ${plural(MAX_GAPS, 'gap')}.`);
   }
   if (!anyCall('name')) {
-    warnings.push('The trace names no tools: tool and cachewise fall back to what global knows.');
+    warnings.push('The trace names no tools: all its calls are taken for calls of one tool.');
   } else if (!anyCall('args')) {
     warnings.push('The trace has no tool arguments: cachewise falls back to what tool knows.');
   }

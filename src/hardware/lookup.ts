@@ -1,8 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { InputError, unknownChoice } from '../base/errors.js';
 import { readJsonFile } from '../base/files.js';
 import { type Gpu, gpus, readGpu } from './gpus.js';
+import { isRecord } from './hugging-face/config.js';
 import { modelFromConfig } from './hugging-face/model-from-config.js';
 import type { Model } from './model.js';
 import { MODEL_ENTRIES } from './models.js';
@@ -22,7 +23,16 @@ export function findModel(given: string, quantization: DeploymentSettings['quant
   if (entry) return modelFromConfig(entry.config, entry.name, quantization);
   requireFile('model', given, MODEL_ENTRIES, 'a config.json');
   const path = isFolder(given) ? join(given, 'config.json') : given;
-  return modelFromConfig(readJsonFile(path), given, quantization);
+  return modelFromConfig(readConfig(path), given, quantization);
+}
+
+/** NVIDIA's checkpoints may keep their quantization in a file beside config.json. */
+function readConfig(path: string): unknown {
+  const config = readJsonFile(path);
+  const beside = join(dirname(path), 'hf_quant_config.json');
+  if (!isRecord(config) || basename(path) !== 'config.json' || !existsSync(beside)) return config;
+  const content = readJsonFile(beside);
+  return { quantization_config: isRecord(content) ? content.quantization : content, ...config };
 }
 
 /** By name, or from a JSON file that describes it. */

@@ -74,7 +74,7 @@ const DELTA_NET = {
 // biome-ignore format: a table
 export const MODEL_ENTRIES: readonly Entry[] = [
   entry('qwen3-coder-30b-a3b', 'Qwen/Qwen3-Coder-30B-A3B-Instruct',
-    [48, 2048, 32, 4, 128, 6144, 151_936, 262_144], experts(128, 8, 768)),
+    [48, 2048, 32, 4, 128, 5472, 151_936, 262_144], experts(128, 8, 768)),
   entry('qwen3-coder-480b-a35b', 'Qwen/Qwen3-Coder-480B-A35B-Instruct',
     [62, 6144, 96, 8, 128, 8192, 151_936, 262_144], experts(160, 8, 2560)),
   entry('qwen3-coder-next', 'Qwen/Qwen3-Coder-Next',

@@ -88,6 +88,7 @@ const schema = z.object({
   num_experts_per_tok: count,
   moe_intermediate_size: count,
   moe_latent_size: size,
+  enable_moe_block: flag,
   n_shared_experts: count,
   shared_expert_intermediate_size: count,
   first_k_dense_replace: count,
@@ -141,12 +142,23 @@ const SYNONYMS: Partial<Record<keyof Config, string[]>> = {
   decoder_sparse_step: ['interleave_moe_layer_step', 'expert_layer_period'],
 };
 
+/** Gemma 3's published configs leave out whatever equals these defaults of Transformers. */
+const GEMMA_3 = {
+  num_attention_heads: 8,
+  num_key_value_heads: 4,
+  head_dim: 256,
+  vocab_size: 262_208,
+  max_position_embeddings: 131_072,
+};
+
 /** Multimodal models keep their language model's fields one level down. */
 const NESTED = ['text_config', 'llm_config', 'language_config'];
 
 export function parseConfig(content: unknown, place: string): Config {
   if (!isRecord(content)) throw new InputError(`${place}: a model's config must be a JSON object`);
-  const fields = { ...content, ...NESTED.map((key) => content[key]).find(isRecord) };
+  const given = { ...content, ...NESTED.map((key) => content[key]).find(isRecord) };
+  const fields: typeof given =
+    given.model_type === 'gemma3_text' ? { ...GEMMA_3, ...given } : given;
   for (const [key, synonyms] of Object.entries(SYNONYMS)) {
     fields[key] ??= synonyms.map((synonym) => fields[synonym]).find((value) => value != null);
   }
@@ -159,6 +171,6 @@ export function parseConfig(content: unknown, place: string): Config {
   return parseContent(schema, fields, place);
 }
 
-function isRecord(value: unknown): value is Record<string, unknown> {
+export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

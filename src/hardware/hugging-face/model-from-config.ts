@@ -4,7 +4,7 @@ import { type Attention, type Latent, type Model, type Weights, weightFormat } f
 import type { DeploymentSettings } from '../settings.js';
 import { type Config, parseConfig } from './config.js';
 import { type LayerKind, layerKinds, listedLayers, recurrentLayers } from './layers.js';
-import { checkpointWeights } from './quantization.js';
+import { checkpointWeights, hasKvScales } from './quantization.js';
 
 type Quantization = DeploymentSettings['quantization'];
 
@@ -26,6 +26,11 @@ export function modelFromConfig(content: unknown, name: string, quantization: Qu
   };
   const mixers = tokenMixers(config, name, caveats);
   const feedForward = feedForwardLayers(config, name, assume);
+  if (hasKvScales(config.quantization_config)) {
+    caveats.push(
+      `${name} has scales for an 8-bit KV cache, which vLLM may choose by itself; see --kv-cache-dtype`,
+    );
+  }
   return {
     name,
     hidden: config.hidden_size,
@@ -135,7 +140,9 @@ function feedForwardLayers(
     throw new InputError(`${name}: num_experts_per_tok must be from 1 to its ${count} experts`);
   }
   const expertWidth = config.moe_intermediate_size || width;
-  const shared = config.n_shared_experts ?? (config.model_type.startsWith('llama4') ? 1 : 0);
+  // Llama 4 and Gemma 4 have a dense feed-forward block beside their experts.
+  const beside = config.model_type.startsWith('llama4') || config.enable_moe_block ? width : 0;
+  const shared = (config.n_shared_experts ?? 0) * expertWidth + beside;
   // Experts that work in a narrower space than the model's have that many fewer weights.
   const narrowing = (config.moe_latent_size ?? config.hidden_size) / config.hidden_size;
   return {
@@ -145,7 +152,7 @@ function feedForwardLayers(
       count,
       perToken,
       width: expertWidth * narrowing,
-      sharedWidth: config.shared_expert_intermediate_size ?? shared * expertWidth,
+      sharedWidth: config.shared_expert_intermediate_size ?? shared,
     },
   };
 }

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { InputError } from '../../base/errors.js';
 import { parseContent, wholeNumber } from '../../base/settings.js';
 import { type WeightFormat, type Weights, weightFormat } from '../model.js';
+import { isRecord } from './config.js';
 
 const bits = wholeNumber(1, 32).nullish();
 const modules = z.array(z.string()).nullish();
@@ -45,6 +46,10 @@ export function checkpointWeights(content: unknown, hasExperts: boolean, place: 
   const skipped = ignore ?? exclude_modules ?? modules_to_not_convert ?? [];
   const expertsOnly = hasExperts && skipped.some((name) => ALL_ATTENTION.test(name.slice(-40)));
   return { dense: expertsOnly ? bf16 : format, experts: format };
+}
+
+export function hasKvScales(content: unknown): boolean {
+  return isRecord(content) && Boolean(content.kv_cache_scheme ?? content.kv_cache_quant_algo);
 }
 
 function formatOf(quantization: Quantization): WeightFormat | undefined {

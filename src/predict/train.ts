@@ -67,7 +67,7 @@ export interface HeldOutScores {
 export interface Training {
   /** Trained on every gap, except those of `testProjects`. */
   model: PredictorModel;
-  backend: TensorFlow['backend'];
+  backend: 'node' | 'wasm';
   splits: HeldOutScores[];
   warnings: string[];
 }
@@ -98,8 +98,8 @@ export async function trainPredictors(trace: Trace, options: TrainOptions = {}):
   const whole = await fit(gaps);
   const splits: HeldOutScores[] = [];
   for (const split of [bySession, byProject]) {
-    if (split)
-      splits.push(scoreSplit(split, split.train === gaps ? whole : await fit(split.train)));
+    if (!split) continue;
+    splits.push(scoreSplit(split, split.train === gaps ? whole : await fit(split.train)));
   }
 
   const model: PredictorModel = {

@@ -3,11 +3,10 @@ import { resolve } from 'node:path';
 import { createJiti } from 'jiti';
 import { z } from 'zod';
 import { fileError, InputError, messageOf, unknownChoice } from '../base/errors.js';
+import { DEFAULT_PREDICTOR } from '../predict/predictors.js';
 import type { PolicyDefinition } from './define.js';
 import { AXES, type Axes, type Axis, type Part, type Parts, RESERVED } from './part.js';
 import { settingKey } from './spec.js';
-
-const DEFAULT_PREDICTOR = 'tool';
 
 const MAX_BYTES = 16 * 2 ** 20;
 const FIELDS = ['name', 'summary', 'parameters', 'predictor', ...AXES];

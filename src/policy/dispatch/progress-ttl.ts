@@ -9,8 +9,8 @@ import type {
   Session,
 } from '../contract.js';
 import { definePart } from '../part.js';
-import { type Claim, Ledger, tokensOf } from './ledger.js';
 import { GapWindow, WindowMean } from './progress-window.js';
+import { type Claim, Roster, tokensOf } from './roster.js';
 
 const parameters = z.object({
   maxTtl: numberBetween(0, 3600).default(10).describe('the most seconds that a claim is kept idle'),
@@ -59,7 +59,7 @@ class Statistics {
 }
 
 class ProgressTtl implements Partial<DispatchPolicy> {
-  private readonly ledger = new Ledger();
+  private readonly roster = new Roster();
   private readonly statistics: Statistics[] = [];
   /** Sessions that have used up their rounds. Their next request goes behind the others. */
   private readonly yielded = new WeakSet<Session>();
@@ -71,7 +71,7 @@ class ProgressTtl implements Partial<DispatchPolicy> {
 
   admit(replica: Replica, gate: Gate): void {
     const seen = this.seen(replica);
-    this.ledger.settle(replica, gate);
+    this.roster.settle(replica, gate);
     this.repair(replica, gate.now);
     for (const request of this.inResumeOrder(replica.held)) {
       if (this.options.waitingGate && seen.queuedUntil > gate.now) {
@@ -80,7 +80,7 @@ class ProgressTtl implements Partial<DispatchPolicy> {
       }
       if (this.fits(request, replica)) this.resume(request, replica, gate);
     }
-    for (const claim of this.ledger.at(replica)) if (!claim.isRunning) gate.wakeAt(claim.until);
+    for (const claim of this.roster.at(replica)) if (!claim.isRunning) gate.wakeAt(claim.until);
   }
 
   onFinish(request: Request, now: number): void {
@@ -89,23 +89,23 @@ class ProgressTtl implements Partial<DispatchPolicy> {
     if (!replica) return;
     const seen = this.seen(replica);
     if (endedGap) seen.gaps.add(request.arrivedAt - endedGap.since);
-    const before = this.ledger.of(session).idleTokens;
+    const before = this.roster.of(session).idleTokens;
     const missCost = MISS_FACTOR * this.context.prefillSeconds(0, tokensOf(request));
     const ttl = seen.gaps.bestTimeToLive(missCost, this.options.maxTtl);
-    const claim = this.ledger.finish(request, now, now + ttl);
+    const claim = this.roster.finish(request, now, now + ttl);
     const growth = claim.tokens - before;
     if (growth > 0 && growth < before) seen.growth.add(growth);
     seen.rounds.add(claim.rounds);
     seen.tokens.add(claim.tokens);
     this.yielded.delete(session);
     if (claim.replica && claim.rounds >= this.options.rounds && replica.held.length > 0) {
-      this.ledger.pause(claim);
+      this.roster.pause(claim);
       this.yielded.add(session);
     }
   }
 
   onForget(session: Session): void {
-    this.ledger.forget(session);
+    this.roster.forget(session);
   }
 
   private seen(replica: Replica): Statistics {
@@ -118,7 +118,7 @@ class ProgressTtl implements Partial<DispatchPolicy> {
     const typical = Math.max(1, this.seen(replica).tokens.mean);
     const rank = (claim: Claim): number =>
       (claim.since - now) * Math.max(0.5, Math.sqrt(typical / claim.tokens));
-    this.ledger.shed(replica, this.options.capacity * replica.capacityTokens, rank);
+    this.roster.shed(replica, this.options.capacity * replica.capacityTokens, rank);
   }
 
   private inResumeOrder(held: readonly Request[]): Request[] {
@@ -130,7 +130,7 @@ class ProgressTtl implements Partial<DispatchPolicy> {
 
   private fits(request: Request, replica: Replica): boolean {
     const { options } = this;
-    const claims = this.ledger.at(replica);
+    const claims = this.roster.at(replica);
     if (claims.length === 0) return true;
     if (claims.length >= options.maxSessions) return false;
     const seen = this.seen(replica);
@@ -151,6 +151,6 @@ class ProgressTtl implements Partial<DispatchPolicy> {
     seen.queuedUntil = Math.max(gate.now, seen.prefillingUntil);
     seen.prefillingUntil =
       seen.queuedUntil + this.context.prefillSeconds(cached, request.promptTokens - cached);
-    this.ledger.send(request, replica, gate);
+    this.roster.send(request, replica, gate);
   }
 }

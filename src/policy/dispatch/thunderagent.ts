@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { numberBetween } from '../../base/settings.js';
 import type { DispatchPolicy, Gate, Replica, Request, Session } from '../contract.js';
 import { definePart } from '../part.js';
-import { type Claim, Ledger, tokensOf } from './ledger.js';
+import { type Claim, Roster, tokensOf } from './roster.js';
 import { rotatingMinimum } from './routers.js';
 
 const parameters = z.object({
@@ -38,7 +38,7 @@ export const thunderagentDispatch = definePart({
 const GROUP = 2 ** 32;
 
 class ThunderAgent implements DispatchPolicy {
-  private readonly ledger = new Ledger();
+  private readonly roster = new Roster();
   private readonly emptiest = rotatingMinimum();
   /** Sessions that were paused for room. They resume during their call if no request needs it. */
   private shed: Claim[] = [];
@@ -48,39 +48,39 @@ class ThunderAgent implements DispatchPolicy {
 
   route({ session }: Request, replicas: readonly Replica[]): Replica {
     if (session.replica && replicas.includes(session.replica)) return session.replica;
-    return this.emptiest(replicas, (replica) => this.ledger.tokensAt(replica));
+    return this.emptiest(replicas, (replica) => this.roster.tokensAt(replica));
   }
 
   admit(replica: Replica, gate: Gate): void {
-    this.ledger.settle(replica, gate);
+    this.roster.settle(replica, gate);
     // A session that starts, or starts again, need not wait for a round if nobody else is waiting.
     const [first] = replica.held;
-    if (replica.held.length === 1 && !this.shed.includes(this.ledger.of(first.session))) {
-      if (this.fits(tokensOf(first), replica, gate.now)) this.ledger.send(first, replica, gate);
+    if (replica.held.length === 1 && !this.shed.includes(this.roster.of(first.session))) {
+      if (this.fits(tokensOf(first), replica, gate.now)) this.roster.send(first, replica, gate);
     }
     if (gate.now >= this.nextRound) this.round(gate);
     gate.wakeAt(this.nextRound);
   }
 
   onFinish(request: Request, now: number): void {
-    this.ledger.finish(request, now, now + this.options.release);
+    this.roster.finish(request, now, now + this.options.release);
   }
 
   onForget(session: Session): void {
-    this.ledger.forget(session);
+    this.roster.forget(session);
   }
 
   private round(gate: Gate): void {
-    const { ledger, options } = this;
+    const { roster, options } = this;
     this.nextRound = (Math.floor(gate.now / options.interval + 1e-6) + 1) * options.interval;
-    for (const replica of gate.replicas) ledger.settle(replica, gate);
+    for (const replica of gate.replicas) roster.settle(replica, gate);
     this.resumeRequests(gate);
     this.resumeIdle(gate.now);
     for (const replica of gate.replicas) {
       const excess = this.load(replica, gate.now, false) - this.capacity(replica);
       if (excess <= 0) continue;
       const rank = (claim: Claim): number => (claim.isRunning ? GROUP : 0) + claim.tokens;
-      this.shed.push(...ledger.shed(replica, ledger.tokensAt(replica) - excess, rank));
+      this.shed.push(...roster.shed(replica, roster.tokensAt(replica) - excess, rank));
     }
   }
 
@@ -99,7 +99,7 @@ class ThunderAgent implements DispatchPolicy {
       const target = this.fits(tokens, home, now)
         ? home
         : this.emptiest(replicas, (replica) => -this.room(replica, now));
-      if (this.fits(tokens, target, now)) this.ledger.send(request, target, gate);
+      if (this.fits(tokens, target, now)) this.roster.send(request, target, gate);
     }
   }
 
@@ -110,13 +110,13 @@ class ThunderAgent implements DispatchPolicy {
     for (const claim of this.shed.sort((a, b) => a.tokens - b.tokens)) {
       const { gap, replica } = claim.session;
       if (!isOwed(claim) || !gap || !replica || !this.fits(claim.tokens, replica, now)) continue;
-      this.ledger.activate(claim, replica, now);
+      this.roster.activate(claim, replica, now);
     }
     this.shed = this.shed.filter(isOwed);
   }
 
   private fits(tokens: number, replica: Replica, now: number): boolean {
-    return tokens <= this.room(replica, now) || this.ledger.at(replica).length === 0;
+    return tokens <= this.room(replica, now) || this.roster.at(replica).length === 0;
   }
 
   private room(replica: Replica, now: number): number {
@@ -129,7 +129,7 @@ class ThunderAgent implements DispatchPolicy {
 
   private load(replica: Replica, now: number, decay: boolean): number {
     let tokens = 0;
-    for (const claim of this.ledger.at(replica)) {
+    for (const claim of this.roster.at(replica)) {
       const { gap } = claim.session;
       const weight = !gap ? 1 : this.options.toolWeight * (decay ? 2 ** (gap.since - now) : 1);
       tokens += weight * claim.tokens;

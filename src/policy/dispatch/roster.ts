@@ -1,6 +1,6 @@
 import type { Gate, Replica, Request, Session } from '../contract.js';
 
-/** Room for the first tokens of a reply. Both routers that keep a ledger allow this much. */
+/** Room for the first tokens of a reply. Both routers that keep a roster allow this much. */
 const OUTPUT_ALLOWANCE = 100;
 
 /** A session's claim on a replica's cache. While it stands, the session's requests are not held. */
@@ -31,7 +31,7 @@ function ownTokens(session: Session, tokens: number): number {
 }
 
 /** The books of a router that admits whole sessions: who is active where, and with how much. */
-export class Ledger {
+export class Roster {
   private readonly claims = new Map<Session, Claim>();
   private readonly active: Claim[][] = [];
 

@@ -17,6 +17,7 @@ export const readSettings = z.object({
     .optional()
     .meta({
       group: 'Trace',
+      placeholder: 'tokens',
       description: 'tokens that one hash id of a Mooncake trace stands for (default: inferred)',
     }),
 });
@@ -48,25 +49,16 @@ export async function readTrace(
     if (isTrace) withTraces.add(file.folder ?? file.path);
     bytesDone += file.size;
   }
-  checkFolders(named, files, withTraces);
-  const trace = reader.finish();
-  if (trace.requests.count === 0) throw new InputError(`${named.join(', ')}: holds no requests`);
-  options.onProgress?.(1);
-  return trace;
-}
-
-function checkFolders(
-  named: readonly string[],
-  files: readonly InputFile[],
-  withTraces: ReadonlySet<string | undefined>,
-): void {
   const fruitless = files.find(({ folder }) => folder !== undefined && !withTraces.has(folder));
   if (fruitless) {
     throw new InputError(
       `${fruitless.folder}: holds no trace in a known format (${formatNames()})`,
     );
   }
-  if (files.length === 0) throw new InputError(`${named[0]}: the folder is empty`);
+  const trace = reader.finish();
+  if (trace.requests.count === 0) throw new InputError(`${named.join(', ')}: holds no requests`);
+  options.onProgress?.(1);
+  return trace;
 }
 
 function formatNames(): string {

@@ -3,36 +3,31 @@
 const OMITTED = '…';
 
 const TOKEN =
-  /#[^\n]*|&&|\|\||\d?>&\d|<<-?<?|\d?>>?|[\n;|&()<`]|(?:[^\s;|&()<>`"'\\]+|<redacted:\d+>|\\[\s\S]|"[^"\\]*(?:\\[\s\S][^"\\]*)*"?|'[^']*'?)+/g;
+  /#[^\n]*|&&|\|\||\d?>&\d|<<-?<?|\d?>>?|[\n;|&()<`]|(?:[^\s;|&()<>`"'\\]+|\\[\s\S]|"[^"\\]*(?:\\[\s\S][^"\\]*)*"?|'[^']*'?)+/g;
 const SEPARATORS = new Set(['\n', ';', '&&', '||', '|', '&', '(', ')', '`']);
-const HEREDOC = /(?<!<)<<-?[ \t]*\\?(["']?)([A-Za-z_][\w.-]*)\1/;
-const SHELL_WRAPPER = /^\s*(?:\S*\/)?(?:ba|z|da)?sh\s+-l?c\s+(["'])([\s\S]*)\1\s*$/;
+const HEREDOC = /(?<!<)<<-?[ \t]*(?:"([^"]+)"|'([^']+)'|\\?([^\s\d;|&()<>][^\s;|&()<>]*))/g;
+const SHELL_WRAPPER = /^\s*(?:\S*\/)?(?:ba|z|da)?sh\s+-l?c\s+(?:"([^"]*)"|'([^']*)')\s*$/;
 
-/** Programs whose operands are text or credentials, and not the names of work to do. */
-const PRIVATE_PROGRAMS =
-  /^(echo|printf|say|sshpass|htpasswd|passwd|chpasswd|login|secret|secrets|auth|claude|codex)$/;
+/** Programs and subcommands whose operands are text or credentials, and not names of work to do. */
+const PRIVATE_PROGRAM = /^(echo|printf|say|sshpass|htpasswd|passwd|login|secrets?|claude|codex)$/;
 /** Flags and keys that a secret or a message follows. */
 const PRIVATE_KEY =
-  /pass|pwd|token|secret|key|auth|bearer|credential|cookie|^(-[a-z]?m|-[HupaA]|--(message|body|title|prompt|header|user|data.*))$/i;
+  /pass|pwd|token|secret|key|auth|bearer|credential|cookie|^--(message|body|title|prompt|header|user|data.*)$/i;
+/** Short flags mean what the program says. These are taken as private, unless it is known to differ. */
+const PRIVATE_FLAGS = [
+  { flag: /^-[a-z]?m$/, except: /^(python[\d.]*|pytest|uv|poetry|go|grep|rg)$/ },
+  { flag: /^-[Hupa]$/, except: /^(git|go|cargo|npx|tsc|mkdir|ls|cp|diff|grep|rg|pytest)$/ },
+];
 const TOKEN_PREFIX = /^(sk|pk|rk|gh[pousr]|github_pat|glpat|hf|npm|xox[a-z])[-_]\w|^(AKIA|eyJ)/;
 
 /** More than this much, without here-documents, is not looked at. */
 const MAX_SCANNED = 8192;
 
 export function summarizeCommand(command: string, maxLength: number): string {
-  const script = withoutHeredocs(SHELL_WRAPPER.exec(command)?.[2] ?? command);
+  const wrapped = SHELL_WRAPPER.exec(command);
   const words: string[] = [];
   let length = 0;
-  let previous = '';
-  let isPrivate = false;
-  for (const [token] of script.matchAll(TOKEN)) {
-    if (token.startsWith('#') || token === '\\\n') continue;
-    const isSeparator = SEPARATORS.has(token);
-    let word = token === '\n' ? ';' : token;
-    if (isSeparator) isPrivate = false;
-    else if (!/^\d?[<>]/.test(token)) word = isPrivate ? OMITTED : summarizeWord(token, previous);
-    isPrivate ||= PRIVATE_PROGRAMS.test(token);
-    previous = token;
+  for (const word of summarizeTokens(withoutHeredocs(wrapped?.[1] ?? wrapped?.[2] ?? command))) {
     const last = words.at(-1) ?? ';';
     if ((word === OMITTED && last === OMITTED) || (word === ';' && SEPARATORS.has(last))) continue;
     length += word.length + 1;
@@ -45,23 +40,58 @@ export function summarizeCommand(command: string, maxLength: number): string {
 
 function withoutHeredocs(command: string): string {
   let script = '';
-  let terminator: string | undefined;
-  for (const line of command.split('\n')) {
-    if (terminator !== undefined) {
-      if (line.trim() === terminator) terminator = undefined;
+  let terminators: string[] = [];
+  for (const whole of command.split('\n')) {
+    if (terminators.length > 0) {
+      if (whole.trim() === terminators[0]) terminators.shift();
       continue;
     }
-    script += `${line.slice(0, MAX_SCANNED)}\n`;
+    // Logs that were cleaned for sharing have markers that would read as redirections.
+    const line = whole.slice(0, MAX_SCANNED).replace(/<redacted(:\d+)?>/g, OMITTED);
+    script += `${line}\n`;
     if (script.length > MAX_SCANNED) break;
-    terminator = HEREDOC.exec(line)?.[2];
+    terminators = [...line.matchAll(HEREDOC)].map((match) => match[1] ?? match[2] ?? match[3]);
   }
   return script;
 }
 
-function summarizeWord(word: string, previous: string): string {
-  const isKey = previous.startsWith('-') || /^[\w.:/-]+$/.test(previous);
-  const followsKey = isKey && !previous.includes('=') && PRIVATE_KEY.test(previous);
-  if (previous === '<<<' || (followsKey && !word.startsWith('-'))) return OMITTED;
+function* summarizeTokens(script: string): Iterable<string> {
+  let program = '';
+  let previous = '';
+  let isPrivate = false;
+  // In "$( … )" quotes start anew, so what looks unquoted there may be text.
+  let openParentheses = 0;
+  for (const [token] of script.matchAll(TOKEN)) {
+    if (openParentheses > 0 || /^[^'"]*".*\$\(/s.test(token)) {
+      openParentheses += token.split('(').length - token.split(')').length;
+      yield OMITTED;
+    } else if (SEPARATORS.has(token)) {
+      [program, isPrivate] = ['', false];
+      yield token === '\n' ? ';' : token;
+    } else if (/^\d?(>&\d|<+-?|>+)$/.test(token)) {
+      yield token;
+    } else if (!token.startsWith('#') && token !== '\\\n') {
+      yield isPrivate || isPrivateOperand(token, previous, program)
+        ? OMITTED
+        : summarizeWord(token);
+      isPrivate ||= PRIVATE_PROGRAM.test(token);
+      if (program === '' && !token.includes('=')) program = token.slice(token.lastIndexOf('/') + 1);
+    }
+    openParentheses = Math.max(0, openParentheses);
+    previous = token;
+  }
+}
+
+function isPrivateOperand(word: string, previous: string, program: string): boolean {
+  if (previous === '<<<') return true;
+  if (word.startsWith('-') || !/^[\w.:-]+$/.test(previous)) return false;
+  return (
+    PRIVATE_KEY.test(previous) ||
+    PRIVATE_FLAGS.some(({ flag, except }) => flag.test(previous) && !except.test(program))
+  );
+}
+
+function summarizeWord(word: string): string {
   const [, key, value] = /^([\w.-]{1,40})=([\s\S]*)$/.exec(word) ?? [];
   if (key !== undefined) {
     const isSetting = !PRIVATE_KEY.test(key) && /^(\d{1,6}[a-z]{0,2}|true|false)$/.test(value);

@@ -14,7 +14,7 @@ export const LIMITS = {
   unpackedBytes: 2 ** 36,
   /** How many times its own size a file may unpack to, once past `freelyUnpackedBytes`. */
   packingRatio: 1000,
-  freelyUnpackedBytes: 2 ** 27,
+  freelyUnpackedBytes: 2 ** 26,
   /** Bytes of a file that is held in memory whole, as Arrow is. */
   wholeBytes: 2 ** 32,
   /** Lines in a row that are not JSON. */

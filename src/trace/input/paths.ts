@@ -18,6 +18,7 @@ const IGNORED_FOLDERS = new Set(['.git', 'node_modules']);
 export function listFiles(paths: readonly string[], notes: Notes): InputFile[] {
   const files: InputFile[] = [];
   const seen = new Set<string>();
+  let repeats = 0;
 
   function visit(path: string, folder?: string): void {
     const stats = statOf(path, folder !== undefined);
@@ -27,7 +28,7 @@ export function listFiles(paths: readonly string[], notes: Notes): InputFile[] {
     }
     const identity = stats.isFile() || stats.isDirectory() ? realpathSync.native(path) : path;
     if (seen.has(identity)) {
-      notes.add('Skipped {path} that led to something already read', 1, path);
+      repeats++;
       return;
     }
     seen.add(identity);
@@ -36,9 +37,12 @@ export function listFiles(paths: readonly string[], notes: Notes): InputFile[] {
   }
 
   for (const path of new Set(paths)) {
+    const before = files.length + repeats;
     if (path === STANDARD_INPUT) files.push({ path, size: 0 });
     else visit(path);
+    if (files.length + repeats === before) throw new InputError(`${path}: the folder is empty`);
   }
+  notes.add('Skipped {path} that led to something already read', repeats);
   return files;
 }
 

@@ -38,7 +38,9 @@ export class RecordFile {
   /** Resolves to false if no format knows the file. */
   async read(): Promise<boolean> {
     const { source } = this;
-    if (!/(^|[\r\n])[ \t[]*\{/.test(source.headText)) return false;
+    // A tar archive holds lines of JSON too, but opens with a name and zeros.
+    const isBinary = source.headText.slice(0, 512).includes('\0');
+    if (isBinary || !/^[ \t[]*\{/m.test(source.headText)) return false;
     const splitter = splitterFor(source.headText, (text, isLast) => {
       if (this.hasGivenUp()) return;
       this.accept({

@@ -35,7 +35,12 @@ export function applyUsage(request: LoggedRequest, usage: Usage): void {
 }
 
 /** Fitted to replies with finished counts; docs/traces.md gives the error on other projects. */
-const TOKENS_PER = { textCharacter: 0.33, inputCharacter: 0.2, call: 97, signatureCharacter: 0.23 };
+const TOKENS_PER = {
+  textCharacter: 0.34,
+  inputCharacter: 0.33,
+  call: 95,
+  signatureCharacter: 0.24,
+};
 
 /** The tokens that a reply probably took, from its calls and its characters of each kind. */
 export function replyTokens({ text = 0, input = 0, signature = 0, calls = 0 }): number {
@@ -47,8 +52,11 @@ export function replyTokens({ text = 0, input = 0, signature = 0, calls = 0 }): 
 
 /** `replyTokens` of one content block. */
 export function blockTokens(block: JsonObject): number {
-  if (block.type === 'tool_use')
-    return replyTokens({ calls: 1, input: charactersOf(block.input, 0) });
+  if (block.type === 'tool_use') {
+    // The client fills in the plan from a file.
+    const input = block.name === 'ExitPlanMode' ? 0 : charactersOf(block.input, 0);
+    return replyTokens({ calls: 1, input });
+  }
   const text = charactersOf(block.text ?? block.thinking ?? '', 0);
   // Where reasoning is hidden, its signature still grows with it.
   const signature = text === 0 ? charactersOf(block.signature ?? block.data ?? '', 0) : 0;

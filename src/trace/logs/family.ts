@@ -2,6 +2,7 @@
 import { checkSubagentDepth } from '../input/limits.js';
 import type { Notes } from '../notes.js';
 import type { LoggedCall, LoggedRequest, LoggedSession } from './model.js';
+import { lastFinishedBy } from './schedule.js';
 
 export interface Member {
   readonly session: LoggedSession;
@@ -31,7 +32,7 @@ export function joinFamilies(members: readonly Member[], notes: Notes): LoggedSe
       continue;
     }
     let used: LoggedCall | undefined;
-    for (const run of parents.has(member) ? [session] : runsOf(session)) {
+    for (const run of parents.has(member) ? [session] : runsOf(session, parent.session)) {
       const { finish } = run.requests[0];
       const call = calls.findLast(({ start }) => !(start > finish));
       parent.session.subagents.push({ session: run, call: call === used ? undefined : call });
@@ -45,10 +46,13 @@ export function joinFamilies(members: readonly Member[], notes: Notes): LoggedSe
  * A sub-agent that is given a further task has waited for its parent's model, which no gap may hold.
  * So each task is a session of its own, which starts from the context that the one before left.
  */
-function runsOf(session: LoggedSession): LoggedSession[] {
+function runsOf(session: LoggedSession, parent: LoggedSession): LoggedSession[] {
   const tasks: LoggedRequest[][] = [];
   for (const request of session.requests) {
-    if (tasks.length === 0 || request.trigger === 'human') tasks.push([]);
+    const task = tasks.at(-1);
+    // Where the parent's log has ended, nothing in it can start the task.
+    const giver = parent.requests[lastFinishedBy(parent.requests, request.arrival)];
+    if (!task || (request.trigger === 'human' && giver?.finish > task[0].arrival)) tasks.push([]);
     tasks[tasks.length - 1].push(request);
   }
   return tasks.map((requests, i) =>

@@ -45,8 +45,11 @@ class ClaudeCodeReader implements RecordReader {
     }
     const thread = this.threadOf(record);
     if (uuid !== '') this.byUuid.set(uuid, thread);
-    if (isMessage) thread.read(record);
-    else if (objectOf(record.data).type === 'agent_progress') this.readProgress(record, thread);
+    const data = objectOf(record.data);
+    if (data.type === 'agent_progress') this.readProgress(record, data, thread);
+    // The client's stream-json output has sub-agents' messages among the parent's.
+    else if (record.parent_tool_use_id) this.readProgress(record, { message: record }, thread);
+    else thread.read(record);
   }
 
   endFile(): void {
@@ -62,7 +65,8 @@ class ClaudeCodeReader implements RecordReader {
   }
 
   private threadOf(record: JsonObject): Thread {
-    const sessionId = nameOf(record.sessionId) || basename(this.path).replace(/\..*/, '');
+    const sessionId =
+      nameOf(record.sessionId ?? record.session_id) || basename(this.path).replace(/\..*/, '');
     const above = this.byUuid.get(nameOf(record.parentUuid ?? record.logicalParentUuid));
     if (record.isSidechain === true) {
       const agentId = nameOf(record.agentId);
@@ -93,9 +97,8 @@ class ClaudeCodeReader implements RecordReader {
   }
 
   /** The parent's log shows those of a sub-agent's messages that call a tool or answer one. */
-  private readProgress(record: JsonObject, parent: Thread): void {
-    const data = objectOf(record.data);
-    const callId = nameOf(record.parentToolUseID);
+  private readProgress(record: JsonObject, data: JsonObject, parent: Thread): void {
+    const callId = nameOf(record.parentToolUseID ?? record.parent_tool_use_id);
     const agentId = nameOf(data.agentId) || callId;
     const key = `${parent.sessionIds[0]} progress ${agentId}`;
     const thread =

@@ -1,0 +1,51 @@
+import type { Ticket } from '../../gateway/records.js';
+import type { DispatchPolicy, Gate, Replica, Request, Session } from '../../policy/contract.js';
+import { sendAtOnce } from '../../policy/dispatch/routers.js';
+import type { Job } from './job.js';
+
+/** A policy, and the few cases in which serving overrules it. */
+export class Overrides implements DispatchPolicy {
+  /** While the sidecar drains, nothing is held. */
+  isDraining = false;
+
+  constructor(
+    private readonly policy: DispatchPolicy,
+    private readonly isShadow: boolean,
+  ) {}
+
+  route(request: Request, replicas: readonly Replica[]): Replica {
+    const { pinned } = jobOf(request).demand;
+    const home = pinned && replicas.find(({ index }) => index === pinned.index);
+    return home ?? this.policy.route(request, replicas);
+  }
+
+  admit(replica: Replica, gate: Gate): void {
+    // A retry has had its turn, and holding it again could pass the bound.
+    for (const request of replica.held.filter((held) => jobOf(held).retries > 0)) {
+      gate.send(request);
+    }
+    if (replica.held.length > 0) this.policy.admit(replica, keepingPins(gate));
+    if (this.isShadow) for (const request of replica.held) jobOf(request).wouldHold = true;
+    if (this.isShadow || this.isDraining) sendAtOnce(replica, gate);
+  }
+
+  onFinish(request: Request, now: number): void {
+    this.policy.onFinish?.(request, now);
+  }
+
+  onForget(session: Session): void {
+    this.policy.onForget?.(session);
+  }
+}
+
+function keepingPins(gate: Gate): Gate {
+  return {
+    ...gate,
+    send: (request, replica) =>
+      gate.send(request, jobOf(request).demand.pinned ? undefined : replica),
+  };
+}
+
+function jobOf(request: Request): Job {
+  return (request as Ticket<Job>).payload;
+}

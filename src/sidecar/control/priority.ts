@@ -1,0 +1,32 @@
+import type { Ticket } from '../../gateway/records.js';
+import type { OrderPolicy } from '../../policy/contract.js';
+
+/** vLLM's priority is a whole number, and keys are often seconds. */
+const UNITS_PER_KEY = 1e6;
+
+/** Turns a fixed order key into vLLM's `priority` for one worker. Lower goes first in both. */
+export class Prioritizer {
+  private prefillTokens = 0;
+
+  constructor(private readonly order: OrderPolicy) {}
+
+  /** Throws if the policy does, or gives no number. */
+  priorityOf({ session, promptTokens, expectedCachedTokens }: Ticket, now: number): number {
+    const { prefillTokens } = this;
+    this.prefillTokens += promptTokens - expectedCachedTokens;
+    const key = this.order.key(
+      {
+        session,
+        arrivedAt: now,
+        tokens: promptTokens,
+        cachedTokens: 0,
+        preemptions: 0,
+        prefillTokensAtArrival: prefillTokens,
+      },
+      { now, waiting: 0, prefillTokens, wakeAt: () => {} },
+    );
+    if (typeof key !== 'number' || Number.isNaN(key)) throw new Error(`its order key is ${key}`);
+    const limit = Number.MAX_SAFE_INTEGER;
+    return Math.max(-limit, Math.min(limit, Math.round(key * UNITS_PER_KEY)));
+  }
+}

@@ -1,0 +1,48 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { FastifyInstance } from 'fastify';
+import type { z } from 'zod';
+import type { SidecarState } from '../observe/state.js';
+import { Refusal } from '../refusal.js';
+import type { DecisionDesk } from './desk.js';
+import { openApiDocument } from './openapi.js';
+import { OPERATIONS } from './operations.js';
+
+/** A completion may carry the whole arguments of its tool calls. */
+const MAX_BODY_BYTES = 4 * 2 ** 20;
+
+export function addDecisionRoutes(
+  app: FastifyInstance,
+  desk: DecisionDesk,
+  state: () => SidecarState,
+  checkAccess: (headers: IncomingHttpHeaders) => void,
+): void {
+  app.addHook('onRequest', async (request) => checkAccess(request.headers));
+  const document = openApiDocument();
+  app.get('/kvsim/v1/openapi.json', async () => document);
+  for (const operation of OPERATIONS) {
+    app.route<{ Params: { id?: string } }>({
+      method: operation.method,
+      url: operation.path.replace('{id}', ':id'),
+      bodyLimit: MAX_BODY_BYTES,
+      async handler(request, reply) {
+        const connection = new AbortController();
+        reply.raw.once('close', () => reply.raw.writableFinished || connection.abort());
+        const result = await operation.run({
+          body: operation.body && validate(operation.body, request.body ?? {}),
+          id: request.params.id ?? '',
+          callerLeft: connection.signal,
+          desk,
+          state,
+        });
+        return reply.code(operation.result ? 200 : 204).send(result);
+      },
+    });
+  }
+}
+
+function validate(schema: z.ZodType, body: unknown): unknown {
+  const parsed = schema.safeParse(body);
+  if (parsed.success) return parsed.data;
+  const [{ path, message }] = parsed.error.issues;
+  throw new Refusal(400, `${path.join('.') || 'the body'}: ${message.slice(0, 200)}`);
+}

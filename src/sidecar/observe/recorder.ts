@@ -1,0 +1,120 @@
+import {
+  closeSync,
+  fdatasync,
+  fdatasyncSync,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readSync,
+  writeFileSync,
+} from 'node:fs';
+import { dirname } from 'node:path';
+import { fileError, InputError } from '../../base/errors.js';
+import { type RequestRecord, TRACE_FORMAT_VERSION } from '../../trace/record.js';
+import type { Answer, Outcome } from '../control/job.js';
+
+const SYNC_INTERVAL_MS = 5000;
+
+/**
+ * Appends one line of kvsim JSONL for each reply. The line is with the operating system before the
+ * client has the reply's end, so a crash of the sidecar loses nothing, and one of the machine a few
+ * seconds.
+ */
+export class Recorder {
+  private readonly file: number;
+  private readonly timer: NodeJS.Timeout;
+  /** After a failed write, half a line may stand at the file's end. */
+  private isTorn = false;
+
+  /** `epoch` is the Unix time at which the clock read 0. */
+  constructor(
+    path: string,
+    private readonly epoch: number,
+    private readonly onError: (error: unknown) => void,
+  ) {
+    this.file = openRecording(path);
+    this.timer = setInterval(() => fdatasync(this.file, () => {}), SYNC_INTERVAL_MS).unref();
+  }
+
+  /** A full disk costs lines, never requests. */
+  add(outcome: Outcome): void {
+    if (!outcome.answer) return;
+    const line = JSON.stringify(this.recordOf(outcome, outcome.answer));
+    try {
+      writeFileSync(this.file, `${this.isTorn ? '\n' : ''}${line}\n`);
+      this.isTorn = false;
+    } catch (error) {
+      this.isTorn = true;
+      this.onError(error);
+    }
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+    try {
+      if (fstatSync(this.file).isFile()) fdatasyncSync(this.file);
+    } catch (error) {
+      this.onError(error);
+    }
+    closeSync(this.file);
+  }
+
+  private recordOf({ job, endedAt }: Outcome, answer: Answer): RequestRecord {
+    const { conversation, estimate, model, client, user } = job.demand;
+    const { session } = conversation;
+    const sinceArrival = (time: number): number | undefined =>
+      Number.isNaN(time) ? undefined : toMicroseconds(time - job.arrivedAt);
+    return {
+      session: `s${session.id}`,
+      parent: session.parent && `s${session.parent.id}`,
+      user,
+      client,
+      model,
+      promptTokens: answer.promptTokens,
+      outputTokens: answer.outputTokens,
+      loggedOutputTokens: answer.isEstimated ? 0 : undefined,
+      cachedTokens: answer.cachedTokens,
+      keptTokens: estimate.keptTokens,
+      tools: answer.calls,
+      arrival: toMicroseconds(this.epoch + job.arrivedAt),
+      held: toMicroseconds(job.heldSeconds),
+      ttft: sinceArrival(job.firstTokenAt),
+      latency: sinceArrival(endedAt),
+      replica: job.worker && String(job.worker.index),
+    };
+  }
+}
+
+const HEADER = `${JSON.stringify({ kvsim: TRACE_FORMAT_VERSION })}\n`;
+
+/** Opens a new file or an earlier recording, and begins a new part in it. */
+function openRecording(path: string): number {
+  let file: number | undefined;
+  try {
+    mkdirSync(dirname(path), { recursive: true });
+    file = openSync(path, 'a+', 0o600);
+    const isEmpty = fstatSync(file).size === 0;
+    if (!isEmpty) checkRecording(path, file);
+    writeFileSync(file, isEmpty ? HEADER : `\n${HEADER}`);
+    return file;
+  } catch (error) {
+    if (file !== undefined) closeSync(file);
+    throw fileError(path, error);
+  }
+}
+
+function checkRecording(path: string, file: number): void {
+  const head = Buffer.alloc(256);
+  const text = head.toString('utf8', 0, readSync(file, head, 0, head.length, 0));
+  const version = /^\s*\{\s*"kvsim"\s*:\s*(\d+)/.exec(text)?.[1];
+  if (!version) throw new InputError(`${path}: not a kvsim recording, so nothing is added to it`);
+  if (Number(version) > TRACE_FORMAT_VERSION) {
+    throw new InputError(
+      `${path}: trace format ${version} is newer than this kvsim, which writes ${TRACE_FORMAT_VERSION}`,
+    );
+  }
+}
+
+function toMicroseconds(seconds: number): number {
+  return Math.round(seconds * 1e6) / 1e6;
+}

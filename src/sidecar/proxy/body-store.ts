@@ -1,0 +1,65 @@
+import type { IncomingMessage } from 'node:http';
+import { Refusal } from '../refusal.js';
+import type { ServeSettings } from '../settings.js';
+import { joined } from '../wire/sse.js';
+
+const MIB = 2 ** 20;
+
+/** Reads request bodies, and bounds the memory that they take, each and together. */
+export class BodyStore {
+  bytes = 0;
+
+  constructor(
+    private readonly limits: Pick<ServeSettings, 'maxBodyMb' | 'maxHeldMb' | 'clientTimeout'>,
+  ) {}
+
+  /** Rejects with a `Refusal`. The body counts against the bound until it is released. */
+  read(request: IncomingMessage): Promise<Buffer> {
+    const declared = Number(request.headers['content-length'] ?? 0);
+    const early = this.refusalFor(declared, declared);
+    if (early) return Promise.reject(early);
+    return new Promise((resolve, reject) => {
+      const chunks: Buffer[] = [];
+      let size = 0;
+      const stop = (): void => {
+        clearTimeout(timer);
+        request.off('data', onData).off('end', onEnd).off('close', onClose);
+      };
+      const refuse = (refusal: Refusal): void => {
+        stop();
+        this.release(size);
+        reject(refusal);
+      };
+      const onData = (chunk: Buffer): void => {
+        const refusal = this.refusalFor(size + chunk.length, chunk.length);
+        size += chunk.length;
+        this.bytes += chunk.length;
+        chunks.push(chunk);
+        if (refusal) refuse(refusal);
+        else timer.refresh();
+      };
+      const onEnd = (): void => {
+        stop();
+        resolve(joined(chunks));
+      };
+      const onClose = (): void => refuse(new Refusal(400, 'the body was cut off'));
+      const onStall = (): void => refuse(new Refusal(408, 'the body stopped coming'));
+      const timer = setTimeout(onStall, this.limits.clientTimeout * 1000);
+      request.on('data', onData).on('end', onEnd).on('close', onClose);
+    });
+  }
+
+  release(bytes: number): void {
+    this.bytes -= bytes;
+  }
+
+  private refusalFor(bodyBytes: number, addedBytes: number): Refusal | undefined {
+    const { maxBodyMb, maxHeldMb } = this.limits;
+    const largest = Math.min(maxBodyMb, maxHeldMb);
+    if (bodyBytes > largest * MIB) {
+      return new Refusal(413, `the body is larger than the limit of ${largest} MiB`);
+    }
+    if (this.bytes + addedBytes <= maxHeldMb * MIB) return undefined;
+    return new Refusal(429, `waiting requests take all of ${maxHeldMb} MiB; try again`);
+  }
+}

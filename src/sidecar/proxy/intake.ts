@@ -1,0 +1,49 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { Demand } from '../control/job.js';
+import type { Directory } from '../sessions/directory.js';
+import { clientIds, type Pseudonyms } from '../sessions/identity.js';
+import { StoredReplies } from '../sessions/stored-replies.js';
+import { TokenEstimator } from '../sessions/token-estimate.js';
+import type { Api } from '../wire/api.js';
+import type { RequestBody } from '../wire/request.js';
+
+const MAX_MODEL_NAME = 256;
+
+/** Works out whose request this is, and how large. */
+export class Intake {
+  readonly estimator = new TokenEstimator();
+  readonly stored: StoredReplies;
+
+  constructor(
+    private readonly directory: Directory,
+    private readonly pseudonyms: Pseudonyms,
+    maxSessions: number,
+  ) {
+    this.stored = new StoredReplies(maxSessions);
+  }
+
+  demandOf(api: Api, headers: IncomingHttpHeaders, body: RequestBody): Omit<Demand, 'onSend'> {
+    const { pseudonyms, estimator } = this;
+    const { outline } = body;
+    const credential = [headers.authorization, headers['x-api-key'], headers['api-key']];
+    const salt = body.setting('cache_salt');
+    const model = body.setting('model');
+    const identity = pseudonyms.identify(pseudonyms.of(credential, salt), clientIds(headers, body));
+    const previous = this.stored.get(body.setting('previous_response_id'));
+    const followed = previous?.conversation;
+    const follows = followed?.tenant === identity.tenant && !followed.session.forgotten;
+    const conversation = follows ? followed : this.directory.resolve(identity, outline);
+    return {
+      kind: api.name,
+      conversation,
+      estimate: follows
+        ? estimator.estimateFollowUp(conversation, outline)
+        : estimator.estimate(conversation, outline),
+      fingerprint: follows ? undefined : conversation.latest,
+      model: typeof model === 'string' ? model.slice(0, MAX_MODEL_NAME) : undefined,
+      client: pseudonyms.of(salt, outline.hashes[0]),
+      user: credential.some(Boolean) ? pseudonyms.of(credential) : undefined,
+      pinned: previous?.worker,
+    };
+  }
+}

@@ -1,0 +1,134 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { Refusal } from '../refusal.js';
+import type { Api } from '../wire/api.js';
+import { messagesApi } from '../wire/messages.js';
+import { chatApi, completionsApi } from '../wire/openai.js';
+import { responsesApi } from '../wire/responses.js';
+import type { Worker } from '../workers/worker.js';
+import type { Course } from './course.js';
+import { DirectCourse } from './direct-course.js';
+import { Relay, type RelayOptions } from './relay.js';
+import { ScheduledCourse, type Scheduling } from './scheduled-course.js';
+
+const APIS = [chatApi, completionsApi, messagesApi, responsesApi];
+
+/**
+ * What passes through unscheduled. Any other path is not found, so that vLLM's administrative
+ * routes stay out of reach, whatever a later version adds.
+ */
+const PASSED = {
+  GET: ['/v1/models', '/v1/responses/:id', '/version', '/ping', '/load', '/is_sleeping'],
+  POST: [
+    '/tokenize',
+    '/detokenize',
+    '/v1/messages/count_tokens',
+    '/v1/responses/:id/cancel',
+    '/v1/chat/completions/render',
+    '/v1/completions/render',
+    '/inference/v1/generate',
+    '/v1/embeddings',
+    '/v1/audio/transcriptions',
+    '/v1/audio/translations',
+    '/pooling',
+    '/classify',
+    '/score',
+    '/v1/score',
+    '/rerank',
+    '/v1/rerank',
+    '/v2/rerank',
+  ],
+  OPTIONS: APIS.map(({ path }) => path),
+};
+
+/** The API in whose shape errors at this path are told. */
+export function apiAt(path: string): Api {
+  return APIS.find((api) => path.startsWith(api.path)) ?? chatApi;
+}
+
+/** The routes that lead to workers, and the requests that are open on them. */
+export class ReverseProxy {
+  private readonly open = new Set<Relay>();
+  private isDraining = false;
+  private onIdle = (): void => {};
+  private turn = 0;
+
+  constructor(private readonly options: Scheduling & RelayOptions) {}
+
+  get openRequests(): number {
+    return this.open.size;
+  }
+
+  addRoutes(app: FastifyInstance): void {
+    // Bodies stay bytes, whatever their type.
+    app.removeAllContentTypeParsers();
+    app.addContentTypeParser('*', (_request, _payload, done) => done(null));
+    for (const api of APIS) {
+      app.post(api.path, (request, reply) =>
+        this.relay(reply, (bytes) => new ScheduledCourse(api, request.raw, bytes, this.options)),
+      );
+    }
+    for (const [method, urls] of Object.entries(PASSED)) {
+      for (const url of urls) {
+        app.route({ method, url, handler: (request, reply) => this.pass(url, request, reply) });
+      }
+    }
+  }
+
+  /** Refuses new requests, and resolves once none is open. */
+  drain(): Promise<void> {
+    this.isDraining = true;
+    return new Promise((resolve) => {
+      this.onIdle = resolve;
+      if (this.open.size === 0) resolve();
+    });
+  }
+
+  failOpenRequests(): void {
+    for (const relay of this.open) relay.fail('failed', shuttingDown());
+  }
+
+  private pass(route: string, request: FastifyRequest, reply: FastifyReply): Promise<void> {
+    const { id } = request.params as { id?: string };
+    if (id !== undefined && !/^[\w-]+$/.test(id)) throw new Refusal(404, 'no such response');
+    const { intake, bodies } = this.options;
+    const passage = {
+      api: apiAt(route),
+      path: route.replace(':id', id ?? ''),
+      chooseWorker: () => intake.stored.get(id)?.worker ?? this.nextWorker(),
+    };
+    return this.relay(reply, (bytes) => new DirectCourse(passage, request.raw, bytes, bodies));
+  }
+
+  private async relay(reply: FastifyReply, courseOf: (bytes: Buffer) => Course): Promise<void> {
+    const { bodies } = this.options;
+    const bytes = await bodies.read(reply.request.raw);
+    if (this.isDraining || reply.raw.destroyed) {
+      bodies.release(bytes.length);
+      throw shuttingDown();
+    }
+    reply.hijack();
+    const relay = new Relay(reply.raw, courseOf(bytes), this.options);
+    this.track(relay, reply);
+    relay.start();
+  }
+
+  /** Apart from `relay`, so that the listener does not keep the body in memory. */
+  private track(relay: Relay, reply: FastifyReply): void {
+    this.open.add(relay);
+    reply.raw.once('close', () => {
+      this.open.delete(relay);
+      if (this.open.size === 0) this.onIdle();
+    });
+  }
+
+  private nextWorker(): Worker {
+    const { workers } = this.options;
+    const healthy = workers.filter((worker) => worker.healthy);
+    const choices = healthy.length > 0 ? healthy : workers;
+    return choices[this.turn++ % choices.length];
+  }
+}
+
+export function shuttingDown(): Refusal {
+  return new Refusal(503, 'the sidecar is shutting down');
+}

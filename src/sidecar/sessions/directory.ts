@@ -1,0 +1,148 @@
+import type { SessionRecord } from '../../gateway/records.js';
+import { FIRST_TURN, Fingerprint, type Outline } from '../wire/outline.js';
+import { Conversation } from './conversation.js';
+import type { Identity } from './identity.js';
+
+const MAX_PER_KEY = 16;
+/** A session keeps its parent in memory, so a chain of them must have an end. */
+const MAX_DEPTH = 16;
+
+/**
+ * Finds the conversation that a request belongs to. It lists exactly the sessions that the gateway
+ * tracks, so it is bounded as they are.
+ */
+export class Directory {
+  private readonly byName = new Index<string>();
+  private readonly byPrefix = new Index<number>();
+  private readonly bySession = new Map<SessionRecord, Conversation>();
+
+  constructor(private readonly openSession: (parent: SessionRecord | undefined) => SessionRecord) {}
+
+  /** Opens a new conversation if none fits. A caller of the decision API has no outline. */
+  resolve(identity: Identity, outline: Outline | undefined): Conversation {
+    const conversation = this.find(identity, outline) ?? this.open(identity);
+    if (outline) this.remember(conversation, outline);
+    return conversation;
+  }
+
+  /** Of the conversations that share a name, the one with the largest context. */
+  mainOf(name: string | undefined): Conversation | undefined {
+    return best(name ? this.byName.get(name) : [], ({ session }) => session.contextTokens);
+  }
+
+  forget(session: SessionRecord): void {
+    const conversation = this.bySession.get(session);
+    if (!conversation) return;
+    this.bySession.delete(session);
+    if (conversation.name) this.byName.remove(conversation.name, conversation);
+    this.anchor(conversation, []);
+  }
+
+  private find({ name, tenant }: Identity, outline: Outline | undefined): Conversation | undefined {
+    if (!outline) return this.mainOf(name);
+    return name ? this.findNamed(name, outline) : this.findByPrefix(tenant, outline);
+  }
+
+  /**
+   * Side requests, such as one for a title, carry the session's id but not its context. They differ
+   * in model or tools, or come while it is busy. A compacted history does neither.
+   */
+  private findNamed(name: string, outline: Outline): Conversation | undefined {
+    return best(this.byName.get(name), ({ latest, session }) => {
+      if (!latest?.hasSameTools(outline)) return -1;
+      const shared = latest.sharedSize(outline);
+      if (shared === latest.size) return shared + 1;
+      return session.openRequests === 0 ? shared : -1;
+    });
+  }
+
+  /** The idle conversation whose last prompt is the longest beginning of this one. */
+  private findByPrefix(tenant: string, outline: Outline): Conversation | undefined {
+    const fits = ({ latest, session, tenant: owner }: Conversation): boolean =>
+      owner === tenant &&
+      session.openRequests === 0 &&
+      latest !== undefined &&
+      // Prompts that differ in their last part alone are siblings, not turns.
+      (outline.lastWhole > latest.lastWhole || latest.isSameAs(outline));
+    const offset = offsetOf(tenant);
+    for (let mark = outline.lastWhole; mark >= FIRST_TURN; mark--) {
+      const found = this.byPrefix.get(outline.hashes[mark] + offset).findLast(fits);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  private open({ tenant, name, parentName }: Identity): Conversation {
+    let parent = this.mainOf(parentName)?.session;
+    if (depthOf(parent) >= MAX_DEPTH) parent = parent?.parent;
+    const conversation = new Conversation(this.openSession(parent), tenant, name);
+    this.bySession.set(conversation.session, conversation);
+    if (name) this.byName.add(name, conversation);
+    return conversation;
+  }
+
+  private remember(conversation: Conversation, outline: Outline): void {
+    conversation.latest = new Fingerprint(outline);
+    if (conversation.name) return;
+    const { hashes, lastWhole } = outline;
+    // Clients may reword their last message on the next turn. The one before it tells conversations
+    // apart as well, once it lies past a system message and a first question.
+    const marks = lastWhole > FIRST_TURN + 2 ? [lastWhole - 1, lastWhole] : [lastWhole];
+    const offset = offsetOf(conversation.tenant);
+    const anchors = marks.map((mark) => hashes[mark] + offset);
+    this.anchor(conversation, anchors);
+  }
+
+  private anchor(conversation: Conversation, anchors: readonly number[]): void {
+    for (const key of conversation.anchors) this.byPrefix.remove(key, conversation);
+    for (const key of anchors) this.byPrefix.add(key, conversation);
+    conversation.anchors = anchors;
+  }
+}
+
+/** Keeps a few conversations for each key. */
+class Index<Key> {
+  private readonly lists = new Map<Key, readonly Conversation[]>();
+
+  get(key: Key): readonly Conversation[] {
+    return this.lists.get(key) ?? [];
+  }
+
+  add(key: Key, conversation: Conversation): void {
+    const list = [...this.get(key), conversation];
+    // A burst of side requests must not push out the conversation that they belong to.
+    const smallest = list.length > MAX_PER_KEY && best(list.slice(0, -1), inverseSize);
+    this.lists.set(
+      key,
+      list.filter((other) => other !== smallest),
+    );
+  }
+
+  remove(key: Key, conversation: Conversation): void {
+    const rest = this.get(key).filter((other) => other !== conversation);
+    if (rest.length > 0) this.lists.set(key, rest);
+    else this.lists.delete(key);
+  }
+}
+
+function inverseSize({ session }: Conversation): number {
+  return 1 / (1 + session.contextTokens);
+}
+
+/** The first with the highest score, of those whose score is not negative. */
+function best(
+  candidates: readonly Conversation[],
+  score: (candidate: Conversation) => number,
+): Conversation | undefined {
+  const scores = candidates.map(score);
+  return candidates[scores.indexOf(Math.max(0, ...scores))];
+}
+
+/** Gives each tenant its own keys, so that one's prompts cannot crowd out another's. */
+function offsetOf(tenant: string): number {
+  return Number.parseInt(tenant.slice(0, 12), 16);
+}
+
+function depthOf(session: SessionRecord | undefined): number {
+  return session ? 1 + depthOf(session.parent) : 0;
+}

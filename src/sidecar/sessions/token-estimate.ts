@@ -1,0 +1,57 @@
+import { type Outline, sizeOf } from '../wire/outline.js';
+import type { Conversation } from './conversation.js';
+
+/** A prompt that keeps this much of the last one goes on with its context. */
+const CONTINUING_SHARE = 0.75;
+/** Source code and English come to three or four bytes a token. */
+const PRIOR = { tokens: 30, bytes: 100 };
+const DECAY = 0.95;
+
+export interface PromptEstimate {
+  readonly promptTokens: number;
+  /** Undefined leaves it to the gateway's own rule. */
+  readonly continues: boolean | undefined;
+  /** For a history that was rewritten, how much of the last prompt still stands. */
+  readonly keptTokens?: number;
+  /** The part that was guessed from its size. */
+  readonly guess?: { readonly bytes: number; readonly afterTokens: number };
+}
+
+/** Counts a prompt's tokens: what the worker has counted before, and a guess at the new suffix. */
+export class TokenEstimator {
+  private tokens = PRIOR.tokens;
+  private bytes = PRIOR.bytes;
+
+  estimate({ answered, session }: Conversation, outline: Outline): PromptEstimate {
+    const size = sizeOf(outline);
+    const shared = answered?.sharedSize(outline) ?? 0;
+    const share = answered && answered.size > 0 ? shared / answered.size : 0;
+    const known = Math.round(share * session.lastPromptTokens);
+    const continues = share >= CONTINUING_SHARE;
+    const keptTokens = answered && share < 1 ? known : undefined;
+    if (outline.isExact) return { promptTokens: size, continues, keptTokens };
+    const guess = { bytes: size - shared, afterTokens: known };
+    return {
+      promptTokens: Math.max(1, known + this.tokensIn(guess.bytes)),
+      continues,
+      keptTokens,
+      guess,
+    };
+  }
+
+  /** For a request whose input goes on from a reply that the worker has stored. */
+  estimateFollowUp({ session }: Conversation, outline: Outline): PromptEstimate {
+    const added = this.tokensIn(sizeOf(outline) - outline.sizes[1]);
+    return { promptTokens: session.contextTokens + added, continues: true };
+  }
+
+  learn({ guess }: PromptEstimate, promptTokens: number): void {
+    if (!guess || guess.bytes === 0) return;
+    this.bytes = this.bytes * DECAY + guess.bytes;
+    this.tokens = this.tokens * DECAY + Math.max(0, promptTokens - guess.afterTokens);
+  }
+
+  private tokensIn(bytes: number): number {
+    return Math.ceil((bytes * this.tokens) / this.bytes);
+  }
+}

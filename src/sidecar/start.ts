@@ -1,0 +1,74 @@
+import type { z } from 'zod';
+import { parseSettings } from '../base/settings.js';
+import { resolveDeployment } from '../hardware/resolve.js';
+import { policyContext } from '../policy/context.js';
+import type { Policy } from '../policy/contract.js';
+import { resolvePolicy } from '../policy/resolve.js';
+import type { Predictor } from '../predict/contract.js';
+import { loadPredictor } from '../predict/predictors.js';
+import { PRIOR_FORECAST } from '../predict/prior.js';
+import { type Clock, realClock } from './clock.js';
+import { servable } from './control/servable.js';
+import { readToken } from './decisions/access.js';
+import type { SidecarState } from './observe/state.js';
+import type { ServiceParts } from './service.js';
+import { serveSettings } from './settings.js';
+
+/** The flags of `kvsim serve`, and a few things that a command line cannot give. */
+export type SidecarOptions = Omit<z.input<typeof serveSettings>, 'policy'> & {
+  /** As `--policy` takes it, or the policy itself. */
+  policy?: string | Policy;
+  /** The token for `/kvsim/`, in place of a file or the environment. */
+  token?: string;
+  /** Takes the log's JSON lines, in place of standard error. */
+  logStream?: { write(line: string): void };
+};
+
+export interface Sidecar {
+  readonly url: string;
+  state(): SidecarState;
+  /** Drains, and resolves once all is closed. A second call ends the open requests at once. */
+  close(): Promise<void>;
+}
+
+/** Resolves once the sidecar is listening. */
+export function startSidecar(options: SidecarOptions): Promise<Sidecar> {
+  return startOnClock(options, realClock());
+}
+
+export async function startOnClock(options: SidecarOptions, clock: Clock): Promise<Sidecar> {
+  const { policy: given, token, logStream = process.stderr, ...rest } = options;
+  const settings = parseSettings(serveSettings.strict(), {
+    ...rest,
+    policy: typeof given === 'object' ? given.name : given,
+  });
+  const replicas = settings.worker.length;
+  const deployment = resolveDeployment({ ...settings, replicas });
+  const policy = typeof given === 'object' ? given : await resolvePolicy(settings.policy, settings);
+  const parts: ServiceParts = {
+    settings,
+    deployment,
+    policy: servable(policy, policyContext(deployment, settings.maxHold), replicas),
+    predictors: predictorsFor(policy, settings.predictor),
+    token: token || readToken(settings.tokenFile),
+    clock,
+    logStream,
+  };
+  const { Service } = await import('./service.js');
+  const service = new Service(parts);
+  try {
+    await service.start();
+  } catch (error) {
+    await service.close();
+    throw error;
+  }
+  return { url: service.url, state: () => service.state(), close: () => service.close() };
+}
+
+/** A policy without a predictor sees the prior, as in a simulation. The decision API still learns. */
+function predictorsFor(policy: Policy, chosen = 'none'): ServiceParts['predictors'] {
+  const { predictor: own = 'none' } = policy;
+  const api = loadPredictor([own, chosen].find((name) => name !== 'none') ?? 'tool')();
+  const blind: Predictor = { forecast: () => PRIOR_FORECAST, observe: api.observe.bind(api) };
+  return { api, gateway: own === 'none' ? blind : api };
+}

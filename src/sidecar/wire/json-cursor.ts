@@ -1,0 +1,152 @@
+import { Refusal } from '../refusal.js';
+
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const COMMA = 0x2c;
+const COLON = 0x3a;
+const OPEN_OBJECT = 0x7b;
+const CLOSE_OBJECT = 0x7d;
+const OPEN_ARRAY = 0x5b;
+const CLOSE_ARRAY = 0x5d;
+const SPACE = 0x20;
+
+export interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Hears of a value's content as byte offsets, which leave out a string's quotes. */
+export interface ContentVisitor {
+  /** Returns false to pass over the value of this key. */
+  key(start: number, end: number): boolean;
+  leaf(start: number, end: number): void;
+}
+
+/**
+ * Finds the structure of a JSON text without decoding it. Decoding and parsing a 400 KB prompt takes
+ * over 2 ms; jumping from quote to quote takes a tenth of that. It checks no more than it needs to
+ * find its way, and leaves the rest to the worker.
+ */
+export class JsonCursor {
+  at: number;
+
+  constructor(readonly bytes: Buffer) {
+    const hasByteOrderMark = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf;
+    this.at = hasByteOrderMark ? 3 : 0;
+  }
+
+  /** Moves past white space, and returns the next byte, or -1 at the end. */
+  peek(): number {
+    const { bytes } = this;
+    while (this.at < bytes.length && bytes[this.at] <= SPACE) this.at++;
+    return this.at < bytes.length ? bytes[this.at] : -1;
+  }
+
+  get isAtArray(): boolean {
+    return this.peek() === OPEN_ARRAY;
+  }
+
+  /** Reads an object. `visit` finds the cursor at each member's value, and must move past it. */
+  members(visit: (key: string) => void): void {
+    this.sequence(OPEN_OBJECT, CLOSE_OBJECT, () => {
+      if (this.peek() !== QUOTE) throw this.malformed();
+      const start = this.at;
+      this.skipString();
+      const key = this.decode({ start, end: this.at }) as string;
+      this.expect(COLON);
+      this.peek();
+      visit(key);
+    });
+  }
+
+  /** Reads an array. `visit` must move past each item. */
+  items(visit: () => void): void {
+    this.sequence(OPEN_ARRAY, CLOSE_ARRAY, visit);
+  }
+
+  /** Moves past one value, however deeply it nests. */
+  walk(visitor?: ContentVisitor): void {
+    let depth = 0;
+    do {
+      const byte = this.peek();
+      if (byte === QUOTE) this.walkString(depth, visitor);
+      else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
+        depth++;
+        this.at++;
+      } else if (depth > 0 && endsLiteral(byte) && byte >= 0) {
+        if (byte !== COMMA) depth--;
+        this.at++;
+      } else this.walkLiteral(visitor);
+    } while (depth > 0);
+  }
+
+  decode({ start, end }: Span): unknown {
+    try {
+      return JSON.parse(this.bytes.toString('utf8', start, end));
+    } catch {
+      throw this.malformed(start);
+    }
+  }
+
+  malformed(at = this.at): Refusal {
+    return new Refusal(400, `the body is not a valid JSON object (at byte ${at})`);
+  }
+
+  private sequence(open: number, close: number, visit: () => void): void {
+    this.expect(open);
+    if (this.peek() !== close) {
+      for (visit(); this.peek() === COMMA; visit()) this.at++;
+    }
+    this.expect(close);
+  }
+
+  private expect(byte: number): void {
+    if (this.peek() !== byte) throw this.malformed();
+    this.at++;
+  }
+
+  private walkString(depth: number, visitor: ContentVisitor | undefined): void {
+    const start = this.at + 1;
+    this.skipString();
+    const end = this.at - 1;
+    if (depth > 0 && this.peek() === COLON) {
+      this.at++;
+      if (visitor && !visitor.key(start, end)) this.walk();
+    } else visitor?.leaf(start, end);
+  }
+
+  private walkLiteral(visitor: ContentVisitor | undefined): void {
+    const { bytes, at: start } = this;
+    while (this.at < bytes.length && !endsLiteral(bytes[this.at])) this.at++;
+    if (this.at === start) throw this.malformed();
+    visitor?.leaf(start, this.at);
+  }
+
+  private skipString(): void {
+    const { bytes } = this;
+    let quote = this.at;
+    do quote = this.nextQuote(quote + 1);
+    while (isEscaped(bytes, quote));
+    this.at = quote + 1;
+  }
+
+  private nextQuote(from: number): number {
+    const { bytes } = this;
+    // A native search pays only over some distance.
+    const near = Math.min(from + 24, bytes.length);
+    for (let at = from; at < near; at++) if (bytes[at] === QUOTE) return at;
+    const found = bytes.indexOf(QUOTE, near);
+    if (found < 0) throw this.malformed(bytes.length);
+    return found;
+  }
+}
+
+function isEscaped(bytes: Buffer, at: number): boolean {
+  let backslashes = 0;
+  while (bytes[at - backslashes - 1] === BACKSLASH) backslashes++;
+  return backslashes % 2 === 1;
+}
+
+function endsLiteral(byte: number): boolean {
+  return byte <= SPACE || byte === COMMA || byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
+}

@@ -112,6 +112,12 @@ export class Gateway<Payload> {
     this.revisit(replica, now);
   }
 
+  /** Ends a request that its replica refused or never got, and so did not cache. */
+  withdraw(ticket: Ticket<Payload>, now: number): void {
+    ticket.ran = false;
+    this.finish(ticket, undefined, now);
+  }
+
   /** Asks the policy about each replica on which something has changed or a timer is due. */
   dispatch(now: number): void {
     while (this.agenda.firstTime <= now) this.admit(this.replicas[this.agenda.firstId], now);

@@ -39,6 +39,7 @@ export class Ticket<Payload = unknown> implements Request {
   sentAt = Number.NaN;
   /** Whether it was sent because it had been held for the longest time allowed. */
   forced = false;
+  ran = true;
   /** The estimates when it was sent: its hit in both tiers, and the room that it takes. */
   expectedCachedTokens = 0;
   footprintTokens = 0;

@@ -72,7 +72,9 @@ export class ReplicaEstimate implements Replica {
     if (session.replica !== this || ticket.reusedTokens === 0) session.replica?.abandon(session);
     if (session.gpu.tokens > 0) ticket.residentSince = session.gpu.since;
     session.replica = this;
-    ticket.footprintTokens = Math.max(0, ticket.promptTokens - session.sharedTokens);
+    // A prompt far larger than the pool will be refused, and must not wipe the estimate.
+    const canRun = ticket.promptTokens <= 2 * this.size.capacityTokens;
+    ticket.footprintTokens = canRun ? Math.max(0, ticket.promptTokens - session.sharedTokens) : 0;
     this.inFlight.push(ticket);
     this.activeTokens += ticket.footprintTokens;
     this.gpu.remove(session.gpu);
@@ -86,7 +88,8 @@ export class ReplicaEstimate implements Replica {
     removeFrom(this.inFlight, ticket);
     this.activeTokens -= ticket.footprintTokens;
     if (reply?.cachedTokens !== undefined) this.learn(ticket, reply.cachedTokens);
-    const tokens = reply ? reply.promptTokens + reply.outputTokens : ticket.promptTokens;
+    const unanswered = ticket.ran ? ticket.promptTokens : ticket.expectedCachedTokens;
+    const tokens = reply ? reply.promptTokens + reply.outputTokens : unanswered;
     const entry = session.replica === this ? session.gpu : new ResidentEntry(undefined);
     this.gpu.touch(entry, tokens - session.sharedTokens, now);
     this.refit();

@@ -15,6 +15,8 @@ export interface StepCost {
   readonly requestPs: number;
   /** For each token of context, the new one included, of each decoding request. */
   readonly decodeContextPs: number;
+  /** Added to `decodeContextPs` in a step that also holds a prefill. */
+  readonly mixedDecodeContextPs?: number;
   /** For each token of context, the chunk included, of each prefilling request. */
   readonly prefillContextPs: number;
   /** For each pair of a prefill token and a token that it attends to, itself included. */
@@ -36,12 +38,14 @@ export function batchPs({ batchTokens, batchPs: ps }: StepCost, tokens: number):
 }
 
 export function stepPs(cost: StepCost, batch: readonly Chunk[]): number {
+  const isMixed = batch.some(({ tokens }) => tokens > 1);
+  const decodePs = cost.decodeContextPs + (isMixed ? (cost.mixedDecodeContextPs ?? 0) : 0);
   let total = 0;
   let batchTokens = 0;
   for (const { computed, tokens } of batch) {
     batchTokens += tokens;
     total += cost.requestPs;
-    if (tokens === 1) total += cost.decodeContextPs * (computed + 1);
+    if (tokens === 1) total += decodePs * (computed + 1);
     else total += cost.prefillContextPs * (computed + tokens) + pairsPs(cost, computed, tokens);
   }
   return total + batchPs(cost, batchTokens);

@@ -181,6 +181,8 @@ export interface IdleContext {
    * preempted; `abandoned` for what that request left behind when it was admitted.
    */
   readonly state: 'away' | 'wanted' | 'abandoned';
+  /** When it became `wanted`; NaN until then. */
+  readonly wantedAt: number;
   /** The gap that followed the release. Undefined after a preemption. */
   readonly gap: Gap | undefined;
 }

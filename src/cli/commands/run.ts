@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { comparePolicies, compareSettings } from '../../experiment/compare.js';
+import { formatComparison } from '../../report/terminal/run.js';
+import type { Simulation } from '../../sim/result.js';
+import { readSettings, readTrace } from '../../trace/read.js';
+import { defineCommand } from '../command.js';
+import { jsonSetting, outSetting, ProgressBar, printJson, printWarnings } from '../output.js';
+
+export default defineCommand({
+  operands: {
+    usage: '<trace...>',
+    help: 'files or folders of any known format; - for standard input',
+  },
+  settings: z.object({
+    ...compareSettings.shape,
+    ...readSettings.shape,
+    json: jsonSetting,
+    out: outSetting,
+  }),
+  examples: [
+    'kvsim run ~/.claude/projects --policy vllm,cachewise,keepwarm --concurrency 20',
+    'kvsim run trace.arrow --model qwen2.5-coder-32b --tp 2 --draw 1000 --out report',
+    'kvsim run trace.arrow --policy vllm,./mine.ts --replicas 8 --concurrency 100 --json',
+  ],
+  async run(settings, paths) {
+    const bar = new ProgressBar();
+    const simulations: Simulation[] = [];
+    try {
+      const onProgress = (done: number): void => bar.update('reading', done);
+      const trace = await readTrace(paths, { ...settings, onProgress });
+      const comparison = await comparePolicies(trace, settings, {
+        timeline: settings.out !== undefined,
+        onProgress: (policy, done) => bar.update(`simulating ${policy}`, done),
+        onSimulation: (simulation) => settings.out && simulations.push(simulation),
+      });
+      bar.clear();
+      printWarnings(comparison.warnings);
+      if (settings.json) printJson(comparison);
+      else console.log(formatComparison(comparison));
+    } finally {
+      bar.clear();
+    }
+  },
+});

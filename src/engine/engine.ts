@@ -1,0 +1,164 @@
+import type { Branches } from '../trace/model.js';
+import type {
+  Engine,
+  EngineConfig,
+  EngineCounters,
+  EngineFactory,
+  EngineListener,
+} from './contract.js';
+import { listen, native, type Pointer } from './wasm.js';
+
+export const createEngine: EngineFactory = (config, content, listener) =>
+  new WasmEngine(config, content, listener);
+
+/** The longest sequence that a replica can serve. Its last token is never stored. */
+export function longestSequence(config: Pick<EngineConfig, 'gpuBlocks' | 'blockSize'>): number {
+  return (config.gpuBlocks - 1) * config.blockSize + 1;
+}
+
+export function watermarkBlocks(config: Pick<EngineConfig, 'gpuBlocks' | 'watermark'>): number {
+  return Math.floor(config.watermark * config.gpuBlocks);
+}
+
+let liveEngines = 0;
+
+class WasmEngine implements Engine {
+  private readonly replica: Pointer;
+  private readonly missingBranches: number[] = [];
+
+  constructor(
+    private readonly config: EngineConfig,
+    private readonly content: Branches,
+    private readonly listener: EngineListener,
+  ) {
+    this.replica = createReplica(config);
+    liveEngines++;
+  }
+
+  submit(
+    request: number,
+    branch: number,
+    copy: number,
+    promptTokens: number,
+    outputTokens: number,
+    orderKey: number,
+  ): void {
+    const output = Math.min(outputTokens, this.config.maxModelLen - promptTokens);
+    // The scheduler would wait for such a request for ever.
+    if (promptTokens < 1 || output < 1 || promptTokens + output > longestSequence(this.config)) {
+      throw new RangeError(`a request of ${promptTokens} + ${outputTokens} tokens cannot run`);
+    }
+    native.submit(this.replica, request, this.leaf(branch, copy), promptTokens, output, orderKey);
+  }
+
+  abort(request: number): number {
+    return native.abort(this.replica, request);
+  }
+
+  begin(now: number): number {
+    listen(this.listener);
+    return native.begin(this.replica, now);
+  }
+
+  interrupt(time: number): number {
+    return native.interrupt(this.replica, time);
+  }
+
+  end(): void {
+    listen(this.listener);
+    native.end(this.replica);
+  }
+
+  setOrderKey(request: number, key: number): void {
+    native.setOrderKey(this.replica, request, key);
+  }
+
+  setEvictionKey(claim: number, key: number, pinned: boolean): void {
+    native.setEvictionKey(this.replica, claim, key, pinned ? 1 : 0);
+  }
+
+  cachedTokens(request: number): number {
+    return native.cachedTokens(this.replica, request);
+  }
+
+  scheduledTokens(request: number): number {
+    return native.scheduledTokens(this.replica, request);
+  }
+
+  claimBlocks(claim: number): number {
+    return native.claimBlocks(this.replica, claim);
+  }
+
+  freeBlocks(): number {
+    return native.freeBlocks(this.replica);
+  }
+
+  emptyBlocks(): number {
+    return native.emptyBlocks(this.replica);
+  }
+
+  counters(): EngineCounters {
+    const { replica } = this;
+    return {
+      evictedBlocks: native.evictedBlocks(replica),
+      preemptions: native.preemptions(replica),
+      hostStoredBlocks: native.hostStoredBlocks(replica),
+      hostLoadedBlocks: native.hostLoadedBlocks(replica),
+      busyTime: native.busyTime(replica),
+      prefillTime: native.prefillTime(replica),
+    };
+  }
+
+  dispose(): void {
+    if (--liveEngines === 0) native.reset();
+  }
+
+  /** The replica's own node for a branch. It is added, after its ancestors, if it is not there. */
+  private leaf(branch: number, copy: number): Pointer {
+    const { replica, missingBranches } = this;
+    const { parent, start, shared } = this.content;
+    let node = 0;
+    for (let id = branch; id >= 0; id = parent[id]) {
+      node = native.findBranch(replica, id, shared[id] ? 0 : copy);
+      if (node !== 0) break;
+      missingBranches.push(id);
+    }
+    for (let id = missingBranches.pop(); id !== undefined; id = missingBranches.pop()) {
+      node = native.addBranch(replica, id, shared[id] ? 0 : copy, node, start[id]);
+    }
+    return node;
+  }
+}
+
+function createReplica(config: EngineConfig): Pointer {
+  const { rules, stepCost: cost } = config;
+  const replica = native.createReplica(
+    config.blockSize,
+    config.gpuBlocks - 1,
+    watermarkBlocks(config),
+    config.maxNumBatchedTokens,
+    config.longPrefillTokenThreshold || config.maxNumBatchedTokens,
+    config.maxNumSeqs,
+    rules.reserveFullSequence,
+    rules.reuseUnhashedFirst,
+    config.order !== 'fcfs',
+    config.order === 'priority',
+    config.reportsClaims,
+    config.leaps,
+    config.hostBlocks,
+    config.hostLoadPsPerBlock,
+    config.hostStoresOutput,
+  );
+  for (const [i, tokens] of cost.batchTokens.entries()) {
+    native.addCostPoint(replica, tokens, cost.batchPs[i]);
+  }
+  native.setCostTerms(
+    replica,
+    cost.requestPs,
+    cost.decodeContextPs,
+    cost.mixedDecodeContextPs ?? 0,
+    cost.prefillContextPs,
+    cost.attentionPairPs,
+  );
+  return replica;
+}

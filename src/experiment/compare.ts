@@ -1,0 +1,63 @@
+import { z } from 'zod';
+import { parseSettings } from '../base/settings.js';
+import { resolvePolicy } from '../policy/resolve.js';
+import { policyDefaults, policySetting } from '../policy/settings.js';
+import type { Comparison } from '../sim/comparison.js';
+import type { Simulation } from '../sim/result.js';
+import { DEFAULT_CONCURRENCY, simulationSettings } from '../sim/settings.js';
+import { simulate } from '../sim/simulate.js';
+import type { Trace } from '../trace/model.js';
+
+export const compareSettings = z.object({
+  policy: z
+    .array(policySetting)
+    .min(1, { error: 'must name a policy' })
+    .default(['vllm', 'prefix', 'cachewise']),
+  ...policyDefaults.shape,
+  ...simulationSettings.shape,
+});
+
+export interface CompareOptions {
+  readonly timeline?: boolean;
+  readonly onProgress?: (policy: string, fraction: number) => void;
+  /** Receives each policy's rows and timeline, which the comparison does not keep. */
+  readonly onSimulation?: (simulation: Simulation) => void;
+}
+
+/** Replays the same sessions under each policy: what `kvsim run` does. */
+export async function comparePolicies(
+  trace: Trace,
+  input: z.input<typeof compareSettings> = {},
+  { timeline, onProgress, onSimulation }: CompareOptions = {},
+): Promise<Comparison> {
+  const config = parseSettings(compareSettings, input);
+  if (!config.rate && !config.arrivals) config.concurrency ??= DEFAULT_CONCURRENCY;
+  const policies = await Promise.all(config.policy.map((spec) => resolvePolicy(spec, config)));
+  const runs = policies.map((policy, index) => {
+    const report = (fraction: number): void =>
+      onProgress?.(policy.name, (index + fraction) / policies.length);
+    report(0);
+    const simulation = simulate(trace, policy, config, { timeline, onProgress: report });
+    onSimulation?.(simulation);
+    const { result, deployment, warnings } = simulation;
+    return { result, deployment, warnings };
+  });
+  const { deployment } = runs[0];
+  const warnings = [
+    ...trace.warnings,
+    ...deployment.caveats,
+    ...runs.flatMap((run) => run.warnings),
+  ];
+  return {
+    config,
+    deployment,
+    trace: {
+      formats: trace.formats,
+      synthetic: trace.synthetic,
+      sessions: trace.sessions.startedBy.filter((request) => request < 0).length,
+      requests: trace.requests.count,
+    },
+    warnings: [...new Set(warnings)],
+    results: runs.map((run) => run.result),
+  };
+}

@@ -1,0 +1,179 @@
+import { InputError } from '../base/errors.js';
+import { Random } from '../base/random.js';
+import { GapKind, type Trace } from '../trace/model.js';
+import { DEFAULT_CONCURRENCY, type LoadSettings } from './settings.js';
+
+/** The most requests in one run, whose rows take about 80 bytes each. */
+export const MAX_RUN_REQUESTS = 100_000_000;
+
+/** A root session, or with `humans: 'cut'` a part of one: the requests from `first` up to `end`. */
+export interface Segment {
+  readonly first: number;
+  readonly end: number;
+  readonly opensSession: boolean;
+  /** Its sub-agents' included. */
+  readonly requests: number;
+}
+
+/** Which root sessions a run replays, in order of starting. It is the same under every policy. */
+export interface Workload {
+  readonly segments: readonly Segment[];
+  readonly requests: number;
+  /** In seconds. Without them, a session starts whenever fewer than `concurrency` are running. */
+  readonly startTimes: Float64Array | undefined;
+  readonly concurrency: number;
+  /** The sessions that are measured. Steady state begins as the first of them starts. */
+  readonly measuredFrom: number;
+  readonly measuredTo: number;
+  readonly warnings: readonly string[];
+}
+
+/** The sub-agents that each request starts, as linked lists of session indices. */
+export interface Subagents {
+  readonly firstOf: Int32Array;
+  readonly next: Int32Array;
+}
+
+interface Layout extends Subagents {
+  readonly segments: Partial<Record<LoadSettings['humans'], Segment[]>>;
+}
+
+const layouts = new WeakMap<Trace, Layout>();
+
+export function subagentsOf(trace: Trace): Subagents {
+  return layoutOf(trace);
+}
+
+export function planWorkload(trace: Trace, load: LoadSettings): Workload {
+  checkLoad(load);
+  const pool = segmentsOf(trace, load.humans);
+  if (pool.length === 0) throw new InputError('the trace has no requests');
+  const segments = choose(trace, pool, load);
+  const requests = segments.reduce((sum, segment) => sum + segment.requests, 0);
+  if (requests > MAX_RUN_REQUESTS) {
+    throw new InputError(
+      `that is ${requests} requests, and a run takes at most ${MAX_RUN_REQUESTS}`,
+    );
+  }
+  const startTimes = startTimesOf(trace, segments, load);
+  const concurrency = startTimes ? 0 : (load.concurrency ?? DEFAULT_CONCURRENCY);
+  return {
+    segments,
+    requests,
+    startTimes,
+    concurrency,
+    ...measuredPart(segments, concurrency, load),
+  };
+}
+
+function checkLoad({ concurrency, rate, arrivals, draw }: LoadSettings): void {
+  if ([concurrency, rate, arrivals].filter((setting) => setting !== undefined).length > 1) {
+    throw new InputError('give only one of --concurrency, --rate and --arrivals');
+  }
+  if (arrivals && draw) throw new InputError('--draw cannot be used with --arrivals recorded');
+}
+
+function choose(trace: Trace, pool: Segment[], load: LoadSettings): Segment[] {
+  const random = new Random(load.seed, 1);
+  if (load.draw) return Array.from({ length: load.draw }, () => pool[random.below(pool.length)]);
+  if (load.arrivals) {
+    const { arrival } = trace.requests;
+    const untimed = pool.filter(({ first }) => Number.isNaN(arrival[first])).length;
+    if (untimed === 0) return pool.toSorted((a, b) => arrival[a.first] - arrival[b.first]);
+    throw new InputError(
+      `--arrivals recorded needs times, which ${untimed} of the ${pool.length} sessions lack`,
+    );
+  }
+  // In a trace without sessions, the order of the requests is what decides their hits.
+  return trace.sessions.count === trace.requests.count ? pool : random.shuffle([...pool]);
+}
+
+function startTimesOf(
+  { requests: { arrival } }: Trace,
+  segments: Segment[],
+  { arrivals, rate, seed }: LoadSettings,
+): Float64Array | undefined {
+  if (arrivals)
+    return Float64Array.from(segments, ({ first }) => arrival[first] - arrival[segments[0].first]);
+  if (!rate) return undefined;
+  const random = new Random(seed, 2);
+  const times = new Float64Array(segments.length);
+  for (let i = 1; i < times.length; i++) times[i] = times[i - 1] + random.exponential(1 / rate);
+  return times;
+}
+
+function measuredPart(
+  { length }: Segment[],
+  concurrency: number,
+  { draw }: LoadSettings,
+): Pick<Workload, 'measuredFrom' | 'measuredTo' | 'warnings'> {
+  const everything = { measuredFrom: 0, measuredTo: length };
+  if (!draw) {
+    const isShort = length < concurrency;
+    const warning = `the trace has only ${length} sessions to run ${concurrency} at once; --draw reuses them`;
+    return { ...everything, warnings: isShort ? [warning] : [] };
+  }
+  const enough = Math.max(10 * concurrency, 20);
+  const advice = `draw at least ${enough} sessions`;
+  if (draw < Math.max(2 * concurrency, 4)) {
+    return { ...everything, warnings: [`no steady state, so warm-up and drain count: ${advice}`] };
+  }
+  const warmUp = Math.floor(Math.min(draw / 2, Math.max(2 * concurrency, draw / 10, 1)));
+  const drain = Math.floor(Math.min((draw - warmUp) / 2, concurrency || draw / 10));
+  const warnings = draw < enough ? [`the steady state is short: ${advice}`] : [];
+  return { measuredFrom: warmUp, measuredTo: draw - drain, warnings };
+}
+
+function layoutOf(trace: Trace): Layout {
+  let layout = layouts.get(trace);
+  if (layout) return layout;
+  const { count, startedBy } = trace.sessions;
+  const firstOf = new Int32Array(trace.requests.count).fill(-1);
+  const next = new Int32Array(count).fill(-1);
+  for (let session = count - 1; session >= 0; session--) {
+    if (startedBy[session] < 0) continue;
+    next[session] = firstOf[startedBy[session]];
+    firstOf[startedBy[session]] = session;
+  }
+  layout = { firstOf, next, segments: {} };
+  layouts.set(trace, layout);
+  return layout;
+}
+
+function segmentsOf(trace: Trace, humans: LoadSettings['humans']): Segment[] {
+  const { segments } = layoutOf(trace);
+  segments[humans] ??= cutSegments(trace, humans === 'cut');
+  return segments[humans];
+}
+
+function cutSegments({ sessions, requests }: Trace, atHumans: boolean): Segment[] {
+  const { firstRequest, startedBy } = sessions;
+  // Each request with all that it starts. Sub-agents stand after their parents, so go backwards.
+  const weights = new Int32Array(requests.count).fill(1);
+  for (let session = sessions.count - 1; session >= 0; session--) {
+    if (startedBy[session] < 0) continue;
+    for (let request = firstRequest[session]; request < firstRequest[session + 1]; request++) {
+      weights[startedBy[session]] += weights[request];
+    }
+  }
+  const segments: Segment[] = [];
+  for (let session = 0; session < sessions.count; session++) {
+    if (startedBy[session] >= 0) continue;
+    let first = firstRequest[session];
+    let weight = 0;
+    for (let end = first + 1; end <= firstRequest[session + 1]; end++) {
+      weight += weights[end - 1];
+      const kind = requests.gapKind[end - 1];
+      if (kind !== GapKind.end && !(atHumans && kind === GapKind.human)) continue;
+      segments.push({
+        first,
+        end,
+        opensSession: first === firstRequest[session],
+        requests: weight,
+      });
+      first = end;
+      weight = 0;
+    }
+  }
+  return segments;
+}

@@ -1,0 +1,95 @@
+import { max } from 'd3';
+import type { Axis, Rule } from '../page/model.js';
+import { formatRound } from '../page/units.js';
+import { type Box, drawPath, drawText, type Layer, LINE_HEIGHT, widthOf } from './draw.js';
+import { makeScale, type Scale } from './scale.js';
+
+type Values = readonly (number | undefined)[];
+
+export interface Frame extends Box {
+  readonly x: Scale;
+  readonly y: Scale;
+  /** Of the whole chart, down to the title of the x axis. */
+  readonly height: number;
+}
+
+export const X_AXIS_HEIGHT = 40;
+const DASHES = '5 4';
+
+/** Draws both axes and the grid below `above`, leaving room for the values and the rules. */
+export function drawFrame(
+  layer: Layer,
+  chart: { readonly x: Axis; readonly y: Axis; readonly rules?: readonly Rule[] },
+  values: { readonly x: Values; readonly y: Values },
+  size: { readonly width: number; readonly above: number; readonly height: number },
+): Frame {
+  const top = size.above + LINE_HEIGHT + 8;
+  const bottom = top + size.height;
+  const y = makeScale(chart.y, [...values.y, ...ruleValues(chart.rules, 'y')], [bottom, top], 5);
+  const labels = y.ticks.map((tick) => formatRound(tick, chart.y.unit));
+  const box = { left: (max(labels, widthOf) ?? 0) + 9, right: size.width - 6, top, bottom };
+  drawText(layer, titleOf(chart.y), 0, size.above + LINE_HEIGHT / 2);
+  y.ticks.forEach((tick, i) => {
+    drawPath(layer, `M${box.left},${y.at(tick)}H${box.right}`, 'grid');
+    drawText(layer, labels[i], box.left - 8, y.at(tick), 'end');
+  });
+  const x = drawXAxis(layer, chart.x, [...values.x, ...ruleValues(chart.rules, 'x')], box, false);
+  return { ...box, x, y, height: bottom + X_AXIS_HEIGHT };
+}
+
+export function ruleValues(rules: readonly Rule[] | undefined, axis: Rule['axis']): number[] {
+  return (rules ?? []).filter((rule) => rule.axis === axis).map((rule) => rule.value);
+}
+
+export function drawXAxis(
+  layer: Layer,
+  axis: Axis,
+  values: Values,
+  box: Box,
+  grid: boolean,
+): Scale {
+  const count = Math.max(3, Math.floor((box.right - box.left) / 72));
+  const scale = makeScale(axis, values, [box.left, box.right], count);
+  drawPath(layer, `M${box.left},${box.bottom}H${box.right}`, 'soft').attr('opacity', 0.6);
+  let taken = Number.NEGATIVE_INFINITY;
+  for (const tick of scale.ticks) {
+    const x = scale.at(tick);
+    const label = formatRound(tick, axis.unit);
+    const half = widthOf(label) / 2;
+    const centre = Math.max(half, Math.min(x, box.right + 6 - half));
+    if (grid) drawPath(layer, `M${x},${box.top}V${box.bottom}`, 'grid');
+    drawPath(layer, `M${x},${box.bottom}v4`, 'soft').attr('opacity', 0.6);
+    if (centre - half < taken + 6) continue;
+    drawText(layer, label, centre, box.bottom + 13, 'middle');
+    taken = centre + half;
+  }
+  drawText(layer, titleOf(axis), (box.left + box.right) / 2, box.bottom + 31, 'middle');
+  return scale;
+}
+
+function titleOf({ label, log }: Axis): string {
+  return log ? `${label} (log scale)` : label;
+}
+
+export function drawRules(
+  layer: Layer,
+  rules: readonly Rule[] | undefined,
+  frame: Box & { readonly x: Scale; readonly y?: Scale },
+): void {
+  let labelY = frame.bottom - 10;
+  for (const { axis, value, label, colour } of rules ?? []) {
+    if (axis === 'y' && frame.y) {
+      const y = frame.y.at(value);
+      drawPath(layer, `M${frame.left},${y}H${frame.right}`, 'ink').attr('stroke-dasharray', DASHES);
+      drawText(layer, label, frame.left + 4, y - 9).attr('class', 'strong halo');
+      continue;
+    }
+    const x = frame.x.at(value);
+    const line = drawPath(layer, `M${x},${frame.top}V${frame.bottom}`, colour ?? 'ink');
+    line.attr('stroke-dasharray', colour ? '2 3' : DASHES).attr('stroke-width', colour ? 1.5 : 1);
+    if (colour) continue;
+    const left = x + 5 + widthOf(label) <= frame.right ? x + 5 : x - 5 - widthOf(label);
+    drawText(layer, label, Math.max(0, left), labelY).attr('class', 'strong halo');
+    labelY -= LINE_HEIGHT;
+  }
+}

@@ -1,0 +1,74 @@
+import { max } from 'd3';
+import type { Bar, BarChart, Fact } from '../page/model.js';
+import { formatRange, formatValue } from '../page/units.js';
+import { drawRules, drawXAxis, ruleValues, X_AXIS_HEIGHT } from './axes.js';
+import {
+  type Drawing,
+  drawBox,
+  drawPath,
+  drawSymbol,
+  drawText,
+  type Layer,
+  shorten,
+  type Target,
+  widthOf,
+} from './draw.js';
+import type { Scale } from './scale.js';
+
+const ROW = 25;
+const LABEL_ABOVE = 15;
+
+export function drawBars(layer: Layer, chart: BarChart, width: number): Drawing {
+  const { bars, x: axis } = chart;
+  // Labels stand beside their bars, unless too many would be cut short there.
+  const room = width * 0.34;
+  const above = bars.filter((bar) => widthOf(bar.label) > room).length > bars.length / 5;
+  const labelWidth = above ? 0 : Math.min(room, max(bars, (bar) => widthOf(bar.label)) ?? 0) + 10;
+  const row = above ? ROW + LABEL_ABOVE : ROW;
+  const figures = bars.map((bar) => formatValue(bar.value, axis.unit));
+  const right = width - (max(figures, widthOf) ?? 0) - 16;
+  const box = { left: labelWidth, right, top: 0, bottom: bars.length * row + 4 };
+  const values = bars.flatMap((bar) => [bar.value, bar.low, bar.high]);
+  const x = drawXAxis(layer, axis, [...values, ...ruleValues(chart.rules, 'x')], box, true);
+  const targets = bars.map((bar, i): Target => {
+    const y = (i + 1) * row - ROW / 2;
+    const label = shorten(bar.label, above ? width : room);
+    drawText(layer, label, 0, above ? y - LABEL_ABOVE - 2 : y).attr('class', 'strong halo');
+    drawText(layer, figures[i], width, y, 'end').attr('class', 'strong bold');
+    if (Number.isFinite(bar.value)) drawBar(layer, bar, x, box.left, y, axis.log === true);
+    const extent = { left: 0, right: width, top: i * row + 1, bottom: (i + 1) * row };
+    return { ...extent, title: bar.label, facts: factsOf(chart, bar) };
+  });
+  drawRules(layer, chart.rules, { ...box, x });
+  return {
+    height: box.bottom + X_AXIS_HEIGHT,
+    targets,
+    data: [
+      ['name', axis.label, 'low', 'high'],
+      ...bars.map((bar) => [bar.label, bar.value, bar.low, bar.high]),
+    ],
+  };
+}
+
+function drawBar(layer: Layer, bar: Bar, x: Scale, left: number, y: number, asDot: boolean): void {
+  const [low, high] = [x.at(bar.low ?? bar.value), x.at(bar.high ?? bar.value)];
+  if (asDot) {
+    const span = { left: low, right: high, top: y - 3, bottom: y + 3 };
+    drawBox(layer, span, bar.colour).attr('opacity', 0.35).attr('rx', 3);
+    drawSymbol(layer, bar, x.at(bar.value), y, 64);
+    return;
+  }
+  const extent = { left, right: Math.max(left + 1, x.at(bar.value)), top: y - 8, bottom: y + 8 };
+  drawBox(layer, extent, bar.colour).attr('rx', 2);
+  if (low === high) return;
+  drawPath(layer, `M${low},${y - 4}v8m0,-4H${high}m0,-4v8`, 'ink').attr('stroke-width', 1.25);
+}
+
+function factsOf({ x: axis, interval }: BarChart, { value, low, high, facts = [] }: Bar): Fact[] {
+  const known = low !== undefined && high !== undefined;
+  return [
+    [axis.label, formatValue(value, axis.unit)],
+    ...(known ? [[interval, formatRange(low, high, axis.unit)] as const] : []),
+    ...facts,
+  ];
+}

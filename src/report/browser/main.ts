@@ -1,0 +1,85 @@
+/*!
+ * This script includes d3 (d3js.org), under its ISC licence:
+ *
+ * Copyright 2010-2026 Mike Bostock
+ *
+ * Permission to use, copy, modify, and/or distribute this software for any purpose
+ * with or without fee is hereby granted, provided that the above copyright notice
+ * and this permission notice appear in all copies.
+ *
+ * THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES WITH
+ * REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF MERCHANTABILITY AND
+ * FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR ANY SPECIAL, DIRECT,
+ * INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES WHATSOEVER RESULTING FROM LOSS
+ * OF USE, DATA OR PROFITS, WHETHER IN AN ACTION OF CONTRACT, NEGLIGENCE OR OTHER
+ * TORTIOUS ACTION, ARISING OUT OF OR IN CONNECTION WITH THE USE OR PERFORMANCE OF
+ * THIS SOFTWARE.
+ */
+import { select } from 'd3';
+import type { Chart } from '../page/model.js';
+import { drawBars } from './bars.js';
+import type { Drawing, Layer } from './draw.js';
+import { drawHistogram } from './histogram.js';
+import { drawLines } from './lines.js';
+import { saveCsv, saveSvg } from './save.js';
+import { drawSessions } from './sessions.js';
+import { drawStack } from './stack.js';
+import { attachTooltips } from './tooltip.js';
+
+function draw(layer: Layer, chart: Chart, width: number): Drawing {
+  switch (chart.kind) {
+    case 'lines':
+      return drawLines(layer, chart, width);
+    case 'bars':
+      return drawBars(layer, chart, width);
+    case 'histogram':
+      return drawHistogram(layer, chart, width);
+    case 'stack':
+      return drawStack(layer, chart, width);
+    case 'sessions':
+      return drawSessions(layer, chart, width);
+  }
+}
+
+/** Charts are drawn at their true width, and again when it changes, so text keeps its size. */
+function mount(figure: HTMLElement): void {
+  const chart: Chart = JSON.parse(select(figure).select('script').text());
+  const svg = select(figure).append('svg');
+  const node = svg.attr('role', 'img').attr('aria-label', chart.title).attr('tabindex', 0).node();
+  if (!node) return;
+  let data: Drawing['data'] = [];
+  const redraw = (): void => {
+    const width = Math.max(240, figure.clientWidth);
+    if (width === node.viewBox.baseVal?.width) return;
+    const layer = svg.text('').append('g');
+    const drawing = draw(layer, chart, width);
+    svg.attr('viewBox', `0 0 ${width} ${drawing.height}`);
+    attachTooltips(node, layer, drawing.targets);
+    data = drawing.data;
+  };
+  redraw();
+  addEventListener('resize', redraw);
+
+  const badges = [...document.querySelectorAll('.badges li')].map((badge) => badge.textContent);
+  const notes = [chart.note ?? '', ['kvsim', ...badges].join(' · ')];
+  const heading = select(figure).select('.heading');
+  const button = (format: string, save: () => void): void => {
+    heading.append('button').text(format).attr('title', `Save as ${format}`).on('click', save);
+  };
+  button('SVG', () => saveSvg(node, chart.title, notes));
+  button('CSV', () => saveCsv(chart.title, data));
+}
+
+function addThemeSwitch(): void {
+  const root = document.documentElement;
+  select('.masthead')
+    .append('button')
+    .text('Light / dark')
+    .on('click', () => {
+      const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
+      root.dataset.theme = (root.dataset.theme ?? system) === 'dark' ? 'light' : 'dark';
+    });
+}
+
+addThemeSwitch();
+for (const figure of document.querySelectorAll('figure')) mount(figure);

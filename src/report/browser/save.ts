@@ -1,0 +1,67 @@
+import { csvFormatRows, select } from 'd3';
+import { type Drawing, drawText, LINE_HEIGHT, widthOf } from './draw.js';
+
+const MARGIN = 16;
+const PAINT = ['fill', 'stroke', 'stroke-width', 'stroke-linejoin', 'paint-order', 'font-weight'];
+
+/** A copy that needs no style sheet, under its title and above the notes that qualify it. */
+export function saveSvg(svg: SVGSVGElement, title: string, notes: readonly string[]): void {
+  const { width, height } = svg.viewBox.baseVal;
+  const copy = select(document.body).append('svg');
+  const paper = copy.append('rect').attr('fill', getComputedStyle(document.body).backgroundColor);
+  const layer = copy.append('g').attr('transform', `translate(${MARGIN},${MARGIN})`);
+  let y = 0;
+  const write = (text: string, className: string): void => {
+    for (const line of wrap(text, width * 0.92)) {
+      drawText(layer, line, 0, y + LINE_HEIGHT / 2).attr('class', className);
+      y += LINE_HEIGHT;
+    }
+  };
+  write(title, 'strong bold');
+  const chart = layer.append(() => svg.firstElementChild?.cloneNode(true) as SVGGElement);
+  chart
+    .attr('transform', `translate(0,${y + 6})`)
+    .select('.pointed')
+    .remove();
+  y += height + 12;
+  for (const note of notes) write(note, '');
+  for (const sized of [copy, paper] as (typeof copy)[]) {
+    sized.attr('width', width + 2 * MARGIN).attr('height', y + 2 * MARGIN);
+  }
+  copy.attr('font-family', getComputedStyle(svg).fontFamily).attr('font-size', 12);
+  for (const shape of layer.selectAll<SVGElement, unknown>('text, path, rect')) {
+    const style = getComputedStyle(shape);
+    for (const name of PAINT) shape.setAttribute(name, style.getPropertyValue(name));
+  }
+  const text = new XMLSerializer().serializeToString(copy.remove().node() as SVGSVGElement);
+  download(title, 'svg', new Blob([text], { type: 'image/svg+xml' }));
+}
+
+function wrap(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of text.split(' ').filter(Boolean)) {
+    const longer = `${lines.at(-1)} ${word}`;
+    if (lines.length > 0 && widthOf(longer) <= width) lines[lines.length - 1] = longer;
+    else lines.push(word);
+  }
+  return lines;
+}
+
+export function saveCsv(title: string, data: Drawing['data']): void {
+  // A spreadsheet would run text that starts like a formula, even after a semicolon where that is
+  // its separator. An apostrophe keeps it text.
+  const inert = (text: string): string => text.replace(/(^|;)(?=[\s"]*[=+\-@])/g, "$1'");
+  const rows = data.map((row) =>
+    row.map((cell) => (typeof cell === 'string' ? inert(cell) : String(cell ?? ''))),
+  );
+  download(title, 'csv', new Blob([`${csvFormatRows(rows)}\n`], { type: 'text/csv' }));
+}
+
+function download(title: string, extension: string, content: Blob): void {
+  const words = title.toLowerCase().match(/[\p{L}\d]+/gu) ?? [];
+  const link = document.createElement('a');
+  link.download = `${['kvsim', ...words].join('-').slice(0, 80)}.${extension}`;
+  link.href = URL.createObjectURL(content);
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

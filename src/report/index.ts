@@ -1,0 +1,1 @@
+export { writeInspectReport, writePlanReport, writeRunReport, writeSweepReport } from './write.js';

@@ -1,0 +1,147 @@
+/** Writes a page's words and tables as HTML, so that they can be read where scripts are blocked. */
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { printable } from '../../base/text.js';
+import { VERSION } from '../../base/version.js';
+import type { Block, Chart, Page, Section, Table } from './model.js';
+import { STYLES } from './styles.js';
+
+/** The same path from src and from dist. */
+const BUNDLE = new URL('../../../dist/report/browser.js', import.meta.url);
+const LONG_CELL = 40;
+
+class Markup {
+  constructor(readonly source: string) {}
+}
+
+type Content = string | Markup | undefined | readonly Content[];
+
+/** A template in which every string is escaped: only `Markup` passes as it is. */
+function html(parts: TemplateStringsArray, ...contents: Content[]): Markup {
+  return new Markup(String.raw({ raw: parts }, ...contents.map(sourceOf)));
+}
+
+function sourceOf(content: Content = ''): string {
+  if (content instanceof Markup) return content.source;
+  if (typeof content !== 'string') return content.map((item) => sourceOf(item)).join('');
+  return printable(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+}
+
+export function renderPage(page: Page): string {
+  const script = readFileSync(BUNDLE, 'utf8');
+  const policy = [
+    "default-src 'none'",
+    `script-src '${hashOf(script)}'`,
+    `style-src '${hashOf(STYLES)}'`,
+    'img-src data:',
+    "base-uri 'none'",
+    "form-action 'none'",
+  ];
+  return html`<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${policy.join('; ')}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${page.title} · kvsim</title>
+<link rel="icon" href="data:,">
+<style>${new Markup(STYLES)}</style>
+</head>
+<body>
+${header(page)}
+<main>${page.sections.map(section)}</main>
+<footer>Written by kvsim ${VERSION}. This file stands alone, and sends nothing anywhere.</footer>
+<script>${new Markup(script)}</script>
+</body>
+</html>
+`.source;
+}
+
+function hashOf(source: string): string {
+  return `sha256-${createHash('sha256').update(source).digest('base64')}`;
+}
+
+function header({ title, answer, lead, badges, tiles, sections }: Page): Markup {
+  const badgeItems = badges.map(
+    ({ text, caution }) => html`<li class="${caution ? 'caution' : ''}">${text}</li>`,
+  );
+  const tileItems = tiles.map(
+    ({ label, value, note }) =>
+      html`<div><dt>${label}</dt><dd class="value">${value}</dd><dd>${note}</dd></div>`,
+  );
+  return html`<header>
+<div class="masthead"><b>kvsim</b> ${title}</div>
+<h1>${answer}</h1>
+<p class="lead">${lead}</p>
+<ul class="badges">${badgeItems}</ul>
+<dl class="tiles">${tileItems}</dl>
+<nav>${sections.map(({ title }, i) => html`<a href="#section-${String(i + 1)}">${title}</a>`)}</nav>
+<noscript><p class="note">The charts need JavaScript. The words and tables do not.</p></noscript>
+</header>`;
+}
+
+function section({ title, intro, blocks }: Section, index: number): Markup {
+  return html`
+<section id="section-${String(index + 1)}"><h2>${title}</h2>${paragraph('intro', intro)}
+${blocks.map(block)}</section>`;
+}
+
+function paragraph(className: string, text: string | undefined): Content {
+  return text && html`<p class="${className}">${text}</p>`;
+}
+
+function block(content: Block): Content {
+  switch (content.kind) {
+    case 'charts':
+      return html`<div class="charts">${content.charts.map(figure)}</div>`;
+    case 'table':
+      return table(content);
+    case 'notes': {
+      if (content.notes.length === 0) return undefined;
+      const items = content.notes.map((note) => html`<li>${note}</li>`);
+      const title = content.title && html`<h3>${content.title}</h3>`;
+      return html`<div class="notes">${title}<ul>${items}</ul></div>`;
+    }
+    case 'facts': {
+      const items = content.facts.map(([dt, dd]) => html`<div><dt>${dt}</dt><dd>${dd}</dd></div>`);
+      return html`<div class="facts"><h3>${content.title}</h3><dl>${items}</dl></div>`;
+    }
+    case 'commands':
+      return html`<div>${content.commands.map(command)}</div>`;
+  }
+}
+
+/** Lines break before a flag, not at a hyphen within one. */
+function command(line: string): Markup {
+  const flags = line.split(/ (?=--)/).map((flag, i) => html`${i ? ' ' : ''}<span>${flag}</span>`);
+  return html`<pre>${flags}</pre>`;
+}
+
+function figure(chart: Chart): Markup {
+  const data = JSON.stringify(chart, compact).replaceAll('<', '\\u003c');
+  return html`
+<figure class="${chart.wide ? 'wide' : ''}"><figcaption><div class="heading"><h3>${chart.title}</h3></div>${paragraph('note', chart.note)}</figcaption>
+<script type="application/json">${new Markup(data)}</script></figure>`;
+}
+
+function compact(_key: string, value: unknown): unknown {
+  if (typeof value === 'string') return printable(value);
+  return typeof value === 'number' && !Number.isInteger(value)
+    ? Number(value.toPrecision(7))
+    : value;
+}
+
+function table({ headings, textColumns, rows, note }: Table): Markup {
+  const classOf = (text: string, column: number): string =>
+    column >= textColumns ? '' : text.length > LONG_CELL ? 'text long' : 'text';
+  const head = headings.map((text, i) => html`<th class="${classOf(text, i)}">${text}</th>`);
+  const body = rows.map(({ colour, cells }) => {
+    const swatch = colour && html`<span class="swatch ${colour}"></span>`;
+    const items = cells.map(
+      (text, i) => html`<td class="${classOf(text, i)}">${i === 0 ? swatch : ''}${text}</td>`,
+    );
+    return html`<tr>${items}</tr>\n`;
+  });
+  return html`<div><div class="scroll" tabindex="0"><table>
+<thead><tr>${head}</tr></thead><tbody>${body}</tbody></table></div>${paragraph('note', note)}</div>`;
+}

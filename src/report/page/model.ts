@@ -1,0 +1,162 @@
+/**
+ * A report as plain data, whose size does not grow with the trace. Node builds it and writes its
+ * words and tables as HTML; the browser draws its charts. Every string is text, never markup.
+ */
+import type { Colour, Key } from './palette.js';
+import type { Unit } from './units.js';
+
+export interface Page {
+  /** What kind of report this is. */
+  readonly title: string;
+  /** The finding, in a sentence. */
+  readonly answer: string;
+  readonly lead: string;
+  /** What must be known before a figure is quoted. They also go on every saved chart. */
+  readonly badges: readonly Badge[];
+  readonly tiles: readonly Tile[];
+  readonly sections: readonly Section[];
+}
+
+export interface Badge {
+  readonly text: string;
+  readonly caution?: boolean;
+}
+
+export interface Tile {
+  readonly label: string;
+  readonly value: string;
+  readonly note: string;
+}
+
+export interface Section {
+  readonly title: string;
+  readonly intro?: string;
+  readonly blocks: readonly Block[];
+}
+
+export type Block =
+  | { readonly kind: 'charts'; readonly charts: readonly Chart[] }
+  | Table
+  | { readonly kind: 'notes'; readonly title?: string; readonly notes: readonly string[] }
+  | { readonly kind: 'facts'; readonly title: string; readonly facts: readonly Fact[] }
+  | { readonly kind: 'commands'; readonly commands: readonly string[] };
+
+export type Fact = readonly [label: string, value: string];
+
+export interface Table {
+  readonly kind: 'table';
+  readonly headings: readonly string[];
+  /** The first this many columns are words, and the rest figures. */
+  readonly textColumns: number;
+  readonly rows: readonly { readonly colour?: Colour; readonly cells: readonly string[] }[];
+  readonly note?: string;
+}
+
+export type Chart = LineChart | BarChart | Histogram | StackChart | SessionChart;
+
+interface Titled {
+  readonly title: string;
+  readonly note?: string;
+  /** Takes the page's width, not half of it. */
+  readonly wide?: boolean;
+}
+
+export interface Axis {
+  readonly label: string;
+  readonly unit: Unit;
+  readonly log?: boolean;
+  /** Lets charts share a scale. */
+  readonly max?: number;
+}
+
+export interface Estimate {
+  readonly value: number;
+  readonly low?: number;
+  readonly high?: number;
+}
+
+export interface Point extends Estimate {
+  readonly x: number;
+  readonly facts?: readonly Fact[];
+}
+
+export interface Series extends Key {
+  /** Ascending in `x`. */
+  readonly points: readonly Point[];
+}
+
+/** A line across a chart. One with a colour belongs to a series, and the legend explains it. */
+export interface Rule {
+  readonly axis: 'x' | 'y';
+  readonly value: number;
+  readonly label: string;
+  readonly colour?: Colour;
+}
+
+export interface LineChart extends Titled {
+  readonly kind: 'lines';
+  readonly x: Axis;
+  readonly y: Axis;
+  readonly series: readonly Series[];
+  /** Whether each point gets a symbol. */
+  readonly dots?: boolean;
+  readonly rules?: readonly Rule[];
+}
+
+export interface Bar extends Estimate, Key {
+  readonly facts?: readonly Fact[];
+}
+
+/** On a logarithmic axis, where a bar's length would mean nothing, each value is a dot. */
+export interface BarChart extends Titled {
+  readonly kind: 'bars';
+  readonly x: Axis;
+  /** What the span from `low` to `high` is. */
+  readonly interval: string;
+  readonly bars: readonly Bar[];
+  readonly rules?: readonly Rule[];
+}
+
+export interface Histogram extends Titled {
+  readonly kind: 'histogram';
+  readonly x: Axis;
+  /** What is counted, in the plural. */
+  readonly counted: string;
+  readonly bins: readonly { readonly from: number; readonly to: number; readonly count: number }[];
+  readonly rules?: readonly Rule[];
+}
+
+export interface StackChart extends Titled {
+  readonly kind: 'stack';
+  readonly x: Axis;
+  readonly y: Axis;
+  readonly times: readonly number[];
+  /** From the bottom up, with one value for each time. */
+  readonly layers: readonly (Key & { readonly values: readonly number[] })[];
+  readonly rules?: readonly Rule[];
+}
+
+/** Stretches of sessions, each under every policy. Times count from a stretch's start. */
+export interface SessionChart extends Titled {
+  readonly kind: 'sessions';
+  readonly seconds: number;
+  readonly sessions: readonly { readonly label: string; readonly lanes: readonly Lane[] }[];
+}
+
+export interface Lane extends Key {
+  readonly turns: readonly Turn[];
+}
+
+/** A request, with the evictions that its session suffered since the request before. */
+export interface Turn {
+  readonly arrivedAt: number;
+  readonly admittedAt: number;
+  readonly firstTokenAt: number;
+  readonly finishedAt: number;
+  readonly promptTokens: number;
+  readonly cachedTokens: number;
+  readonly recomputedTokens: number;
+  /** What the session does next. */
+  readonly next: string;
+  readonly evictions: readonly { readonly time: number; readonly tokens: number }[];
+}

@@ -1,0 +1,70 @@
+/**
+ * Each colour for a light page and for a dark one. The policies' are adapted from Okabe and Ito's
+ * palette for colour-blind readers; the rest are for what is not a policy.
+ */
+export const COLOURS = {
+  grey: ['#6f7378', '#979ba1'],
+  blue: ['#0762c2', '#4a94ff'],
+  vermilion: ['#c94a00', '#e8692a'],
+  green: ['#2bb596', '#76e6c4'],
+  amber: ['#eab01c', '#f7d648'],
+  sky: ['#6fc0f5', '#b4dcff'],
+  wine: ['#7d1a4b', '#b8487f'],
+  data: ['#3d5a80', '#8fb0d9'],
+  running: ['#33415c', '#c3d0e8'],
+  waiting: ['#b3a3d9', '#7a68ad'],
+  tool: ['#3a9ca6', '#2f949e'],
+  human: ['#e3c77d', '#c2a55a'],
+  dead: ['#dcdfe4', '#3a404a'],
+  lost: ['#d92d3f', '#ff6473'],
+} as const;
+
+export type Colour = keyof typeof COLOURS;
+
+/** How a series is told from the others: by colour, and by shape where colour fails. */
+export interface Key {
+  readonly label: string;
+  readonly colour: Colour;
+  readonly symbol?: number;
+  /** 0 is a solid line. */
+  readonly dash?: number;
+}
+
+export const POLICY_COLOURS: readonly Colour[] = [
+  'blue',
+  'vermilion',
+  'green',
+  'amber',
+  'wine',
+  'sky',
+  'grey',
+];
+
+/** The usual policies keep their colours from one report to the next. */
+const USUAL = new Map<string, Colour>([
+  ['vllm', 'grey'],
+  ['keepwarm', 'blue'],
+  ['cachewise', 'vermilion'],
+  ['prefix', 'green'],
+]);
+
+/**
+ * A key for each series. A policy has one colour, and its variants differ in dash; only where there
+ * is a single policy do its variants get colours. Once the colours run out, they repeat with dashes.
+ */
+export function keysFor(series: readonly { label: string; policy: string }[]): Key[] {
+  const policies = new Set(series.map(({ policy }) => policy));
+  const taken = new Set([...policies].map((policy) => USUAL.get(policy)));
+  const free = POLICY_COLOURS.filter((colour) => !taken.has(colour));
+  const colours = new Map<string, Colour>();
+  const uses = new Map<Colour, number>();
+  return series.map(({ label, policy }, symbol) => {
+    const name = policies.size === 1 && symbol > 0 ? label : policy;
+    const repeated = POLICY_COLOURS[colours.size % POLICY_COLOURS.length];
+    const colour = colours.get(name) ?? USUAL.get(name) ?? free.shift() ?? repeated;
+    const dash = uses.get(colour) ?? 0;
+    colours.set(name, colour);
+    uses.set(colour, dash + 1);
+    return { label, colour, symbol, dash };
+  });
+}

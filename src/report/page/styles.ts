@@ -1,0 +1,130 @@
+import { COLOURS } from './palette.js';
+
+const colourClasses = Object.entries(COLOURS)
+  .map(([name, [light, dark]]) => `.${name} { color: light-dark(${light}, ${dark}); }`)
+  .join('\n');
+
+export const STYLES = `
+:root {
+  color-scheme: light dark;
+  --paper: light-dark(#ffffff, #14171c);
+  --panel: light-dark(#f5f6f8, #1d2128);
+  --line: light-dark(#e3e6ea, #2c323b);
+  --ink: light-dark(#171b21, #e9ecf1);
+  --soft: light-dark(#59626f, #a2abb8);
+  --mono: ui-monospace, "SF Mono", Menlo, Consolas, "DejaVu Sans Mono", monospace;
+}
+:root[data-theme="light"] { color-scheme: light; }
+:root[data-theme="dark"] { color-scheme: dark; }
+${colourClasses}
+* { box-sizing: border-box; }
+body {
+  max-width: 1120px; margin: 0 auto; padding: 28px 32px 48px;
+  background: var(--paper); color: var(--ink); overflow-wrap: anywhere;
+  font: 15px/1.5 -apple-system, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif;
+}
+h1, h2, h3, p, ul, dl, dd, figure, pre { margin: 0; }
+h1 { font-size: 30px; line-height: 1.22; letter-spacing: -0.015em; max-width: 32em; }
+h2 { font-size: 21px; line-height: 1.3; letter-spacing: -0.01em; }
+h3 { font-size: 15px; line-height: 1.35; }
+a { color: inherit; text-underline-offset: 3px; }
+button {
+  font: inherit; font-size: 12px; color: var(--soft); background: none; cursor: pointer;
+  border: 1px solid var(--line); border-radius: 5px; padding: 2px 7px; white-space: nowrap;
+}
+button:hover { color: var(--ink); border-color: var(--soft); }
+
+.masthead { display: flex; gap: 10px; align-items: baseline; margin-bottom: 26px; color: var(--soft); }
+.masthead b { color: var(--ink); font-size: 17px; }
+.masthead button { margin-left: auto; }
+.lead { margin-top: 12px; font-size: 17px; color: var(--soft); max-width: 54em; }
+.badges { display: flex; flex-wrap: wrap; gap: 6px; margin-top: 16px; padding: 0; list-style: none; }
+.badges li { padding: 2px 10px; border-radius: 12px; font-size: 13px; background: var(--panel); }
+.badges .caution { background: light-dark(#fdf1d3, #3b3116); color: light-dark(#674800, #f2d58a); }
+.tiles { display: grid; grid-template-columns: repeat(4, 1fr); gap: 12px; margin-top: 22px; }
+.tiles div { padding: 12px 16px; border-radius: 8px; background: var(--panel); }
+.tiles dt, .tiles dd { font-size: 13px; color: var(--soft); }
+.tiles .value { font-size: 27px; line-height: 1.3; font-weight: 700; color: var(--ink); }
+nav { display: flex; flex-wrap: wrap; gap: 4px 18px; margin-top: 18px; font-size: 13px; color: var(--soft); }
+
+section, footer { margin-top: 34px; padding-top: 26px; border-top: 1px solid var(--line); }
+section > * + * { margin-top: 22px; }
+section > .intro { margin-top: 6px; max-width: 56em; color: var(--soft); }
+.note, footer { font-size: 13px; color: var(--soft); }
+.notes ul { margin-top: 6px; padding-left: 20px; max-width: 60em; }
+.notes li + li { margin-top: 4px; }
+.facts dl { columns: 2; column-gap: 44px; margin-top: 6px; font-size: 14px; }
+.facts dl div {
+  display: flex; justify-content: space-between; gap: 20px; padding: 5px 0;
+  border-bottom: 1px solid var(--line); break-inside: avoid;
+}
+.facts dt { color: var(--soft); flex: none; max-width: 60%; }
+.facts dd { text-align: right; }
+pre {
+  padding: 12px 16px; border-radius: 8px; background: var(--panel);
+  font: 13px/1.6 var(--mono); white-space: pre-wrap; user-select: all;
+}
+pre span { display: inline-block; }
+pre + pre { margin-top: 8px; }
+
+.scroll {
+  overflow-x: auto;
+  background:
+    linear-gradient(to left, var(--paper) 40%, transparent) right / 60px 100% no-repeat local,
+    linear-gradient(to left, light-dark(#0003, #fff3), transparent) right / 14px 100% no-repeat;
+}
+.scroll + .note { margin-top: 8px; }
+table { width: 100%; border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
+th, td { padding: 7px 0 7px 16px; border-bottom: 1px solid var(--line); text-align: right; overflow-wrap: normal; }
+th:first-child, td:first-child { padding-left: 0; }
+th { font-size: 12px; line-height: 1.3; color: var(--soft); vertical-align: bottom; }
+td { white-space: nowrap; }
+.text { text-align: left; }
+td.long { min-width: 16em; white-space: normal; overflow-wrap: anywhere; }
+.swatch { display: inline-block; width: 10px; height: 10px; margin-right: 7px; border-radius: 3px; background: currentColor; }
+
+.charts { display: grid; grid-template-columns: repeat(2, minmax(0, 1fr)); gap: 26px 44px; }
+figure { display: grid; grid-row: span 2; grid-template: subgrid / minmax(0, 1fr); row-gap: 8px; break-inside: avoid; }
+figure.wide { grid-column: 1 / -1; }
+.heading { display: flex; gap: 4px; align-items: baseline; }
+.heading h3 { margin-right: auto; padding-right: 8px; }
+.heading button { border-color: transparent; padding: 2px 4px; }
+svg { display: block; width: 100%; height: auto; font-size: 12px; touch-action: pan-y; outline-offset: 4px; }
+svg:focus:not(:focus-visible) { outline: none; }
+svg text { fill: var(--soft); }
+svg .strong { fill: var(--ink); }
+svg .bold { font-weight: 700; }
+svg .halo { stroke: var(--paper); stroke-width: 3px; stroke-linejoin: round; paint-order: stroke; }
+svg .grid { stroke: var(--line); }
+svg .ink { color: var(--ink); }
+svg .soft { color: var(--soft); }
+svg .pointed { fill: none; stroke: var(--ink); pointer-events: none; }
+.tooltip {
+  position: absolute; z-index: 1; width: max-content; max-width: min(360px, 100vw - 16px);
+  padding: 8px 11px; font-size: 13px; pointer-events: none; border-radius: 7px;
+  background: var(--paper); border: 1px solid var(--soft); box-shadow: 0 4px 16px #0003;
+}
+.tooltip div { display: flex; justify-content: space-between; gap: 16px; }
+.tooltip div > :first-child { color: var(--soft); }
+.tooltip div > :last-child { text-align: right; }
+
+@media screen and (max-width: 760px) {
+  body { padding: 18px 16px 32px; }
+  h1 { font-size: 23px; }
+  .lead { font-size: 15px; }
+  .tiles { grid-template-columns: repeat(2, 1fr); gap: 8px; }
+  .tiles div { padding: 10px 12px; }
+  .tiles .value { font-size: 22px; }
+  .charts { grid-template-columns: minmax(0, 1fr); }
+  .facts dl { columns: 1; }
+}
+@page { margin: 14mm; }
+@media print {
+  :root, :root[data-theme] { color-scheme: light; }
+  body { max-width: none; padding: 0; zoom: 0.68; print-color-adjust: exact; }
+  button, nav, .tooltip, .pointed { display: none; }
+  h2, h3, .intro { break-after: avoid; }
+  tr, pre, li { break-inside: avoid; }
+  .scroll { overflow: visible; background: none; }
+}
+`;

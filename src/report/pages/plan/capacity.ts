@@ -1,0 +1,157 @@
+/** The evidence about one replica: what it sustains, at what cost, and what stops it. */
+import { formatCount, formatPercent } from '../../../base/text.js';
+import { objectiveName } from '../../../experiment/objectives.js';
+import type { Plan } from '../../../experiment/plan/result.js';
+import type { Chart, Rule, Section, Table } from '../../page/model.js';
+import { formatRange, formatValue } from '../../page/units.js';
+import { CLIFF, curveChart, HIT_RATE, objectiveMetrics } from '../curves.js';
+import { RUNS_ON } from '../provenance.js';
+import { describeCliff, type Entries, type Entry, signed } from './entries.js';
+
+const COST_POINTS = 12;
+const REPLICAS_WITHOUT_DEMAND = 4;
+
+export function capacitySection(plan: Plan, { listed, charted }: Entries): Section {
+  const sessions: Chart = {
+    kind: 'bars',
+    title: 'Sessions that one replica sustains',
+    note: 'Whiskers hold the limit under another draw of the trace’s sessions, 19 times in 20. Costs and fleets use their low end.',
+    x: { label: 'Sessions at once', unit: 'number' },
+    interval: 'Range',
+    bars: charted.map(({ key, maxSessions, maxSessionsLow, maxSessionsHigh }) => ({
+      ...key,
+      value: maxSessions,
+      low: maxSessionsLow,
+      high: maxSessionsHigh,
+    })),
+  };
+  const total = plan.candidates.length;
+  const intro =
+    charted.length < total
+      ? `Charts show ${charted.length} of the ${total} candidates: the chosen one and the cheapest.`
+      : undefined;
+  return {
+    title: 'Capacity and cost',
+    intro,
+    blocks: [
+      { kind: 'charts', charts: [sessions, ...costChart(plan, charted)] },
+      capacityTable(plan, listed),
+    ],
+  };
+}
+
+function costChart({ demand }: Plan, entries: readonly Entry[]): Chart[] {
+  const viable = entries.filter(({ maxSessionsLow }) => maxSessionsLow > 0);
+  if (viable.length === 0) return [];
+  const largest = Math.max(...viable.map(({ maxSessionsLow }) => maxSessionsLow));
+  const reach = Math.max(
+    1.5 * (demand?.sessions ?? 0),
+    (demand ? 2 : REPLICAS_WITHOUT_DEMAND) * largest,
+  );
+  const series = viable.map(({ key, maxSessionsLow, dollarsPerReplicaHour }) => {
+    const most = Math.floor(reach / maxSessionsLow);
+    const count = Math.min(most, COST_POINTS);
+    const sizes = Array.from(
+      { length: count },
+      (_, i) => 1 + Math.round((i * (most - 1)) / (count - 1)),
+    );
+    const points = sizes.map((replicas) => ({
+      x: replicas * maxSessionsLow,
+      value: replicas * dollarsPerReplicaHour,
+      facts: [[`Replicas with ${key.label}`, formatCount(replicas)] as const],
+    }));
+    return { ...key, points };
+  });
+  const rules: Rule[] = demand ? [{ axis: 'x', value: demand.sessions, label: 'Your load' }] : [];
+  return [
+    {
+      kind: 'lines',
+      title: 'Cost against capacity',
+      note: 'Each point is a whole number of replicas, worked out from one replica’s capacity, without spares. Lower is better.',
+      x: { label: 'Sessions at once', unit: 'number' },
+      y: { label: 'Cost an hour', unit: 'dollars' },
+      series,
+      dots: true,
+      rules,
+    },
+  ];
+}
+
+function capacityTable({ objectives }: Plan, entries: readonly Entry[]): Table {
+  const rejects = entries.some(({ rejectedShare }) => rejectedShare > 0);
+  const rows = entries.map((entry) => ({
+    colour: entry.key.colour,
+    cells: [
+      entry.label,
+      RUNS_ON[entry.runsOn],
+      formatCount(entry.maxSessions),
+      formatRange(entry.maxSessionsLow, entry.maxSessionsHigh, 'number'),
+      formatValue(entry.dollarsPerReplicaHour, 'dollars'),
+      formatValue(entry.dollarsPerSessionHour ?? Number.NaN, 'dollars'),
+      entry.limitingObjective === null
+        ? 'rejections'
+        : objectiveName(objectives[entry.limitingObjective]),
+      describeCliff(entry),
+      ...(rejects ? [formatPercent(entry.rejectedShare)] : []),
+    ],
+  }));
+  const headings = [
+    'Candidate',
+    'Runs on',
+    'Sessions',
+    'Range',
+    'Replica-hour',
+    'Session-hour',
+    'First to fail',
+    'Cliff',
+  ];
+  return {
+    kind: 'table',
+    headings: rejects ? [...headings, 'Rejected'] : headings,
+    textColumns: 2,
+    rows,
+    note: `${CLIFF} In brackets is its distance from the low end of the range.`,
+  };
+}
+
+export function loadSection({ objectives }: Plan, { charted }: Entries): Section[] {
+  const curves = charted
+    .filter(({ curve }) => curve.length > 0)
+    .map(({ key, cliff, curve }) => ({
+      key,
+      cliff,
+      points: curve.map((measurement) => ({ x: measurement.sessions, measurement })),
+    }));
+  if (curves.length === 0) return [];
+  const x = { label: 'Sessions at once on a replica', unit: 'number' } as const;
+  const charts = [...objectiveMetrics(objectives), HIT_RATE].map((metric) =>
+    curveChart(metric, x, curves),
+  );
+  const intro = `Every load that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF}`;
+  return [{ title: 'Under load', intro, blocks: [{ kind: 'charts', charts }] }];
+}
+
+export function bindsSection({ listed }: Entries): Section[] {
+  const tried = listed.filter(({ upgrades }) => upgrades.length > 0);
+  if (tried.length === 0) return [];
+  // The amount in brackets differs between candidates.
+  const changes = tried[0].upgrades.map(({ change }) => change.replace(/ \(.*/, ''));
+  const rows = tried.map(({ key, label, binds, upgrades }) => ({
+    colour: key.colour,
+    cells: [
+      label,
+      binds ?? 'no one thing',
+      ...upgrades.map(({ extraSessions }) => signed(extraSessions, 1)),
+    ],
+  }));
+  return [
+    {
+      title: 'What binds',
+      intro:
+        'The sessions that a replica gains from more of each resource, simulated on the same draws.',
+      blocks: [
+        { kind: 'table', headings: ['Candidate', 'Binds', ...changes], textColumns: 2, rows },
+      ],
+    },
+  ];
+}

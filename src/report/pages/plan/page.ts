@@ -1,0 +1,194 @@
+import { formatCount, formatPercent, plural } from '../../../base/text.js';
+import { objectiveName } from '../../../experiment/objectives.js';
+import type { LoadPoint, Plan } from '../../../experiment/plan/result.js';
+import type { TraceSummary } from '../../../trace/stats/summary.js';
+import type { Block, Page, Section, Tile } from '../../page/model.js';
+import { formatRange, formatValue } from '../../page/units.js';
+import { describeObjectives, seedsMet } from '../curves.js';
+import { headline, notesBlock, settingsBlock, simulationBadges } from '../provenance.js';
+import { workloadSection } from '../workload.js';
+import { bindsSection, capacitySection, loadSection } from './capacity.js';
+import { type Entries, type Entry, entriesOf, signed } from './entries.js';
+
+const HOURS_A_MONTH = 730;
+
+export function planPage(plan: Plan, summary: TraceSummary): Page {
+  const entries = entriesOf(plan);
+  const { candidates, trace } = plan;
+  const isMet = plan.recommended !== null;
+  return {
+    title: 'Capacity plan',
+    ...headline(
+      plan.answer,
+      isMet ? againstStock(entries) : '',
+      describeObjectives(plan.objectives),
+    ),
+    badges: simulationBadges(
+      trace,
+      candidates.map(({ deployment }) => deployment.stepCostSource),
+      candidates,
+    ),
+    tiles: isMet ? tilesOf(entries.chosen) : [],
+    sections: [
+      capacitySection(plan, entries),
+      ...fleetSection(plan, entries),
+      ...loadSection(plan, entries),
+      ...bindsSection(entries),
+      ...deploySection(plan),
+      workloadSection(summary),
+      method(plan, entries.chosen),
+    ],
+  };
+}
+
+/** What the same hardware does without a policy. */
+function againstStock({ chosen, listed }: Entries): string {
+  const hardware = ({ deployment }: Entry): string => JSON.stringify(deployment);
+  const stock = listed.find(
+    (entry) => entry.policy === 'vllm' && hardware(entry) === hardware(chosen),
+  );
+  if (!stock || stock === chosen) return '';
+  const { fleet, maxSessions } = stock;
+  const cost = fleet
+    ? `, and the fleet takes ${plural(fleet.gpus, 'GPU')} for ${formatValue(fleet.dollarsPerHour, 'dollars')} an hour`
+    : '';
+  return `With vLLM alone, such a replica sustains ${formatCount(maxSessions)}${cost}.`;
+}
+
+function tilesOf(chosen: Entry): Tile[] {
+  const { fleet, deployment, maxSessionsLow, cliff, curve, binds, upgrades } = chosen;
+  const capacity = {
+    label: 'Sessions per replica',
+    value: formatCount(chosen.maxSessions),
+    note: `range ${formatRange(maxSessionsLow, chosen.maxSessionsHigh, 'number')}`,
+  };
+  const edge = {
+    label: 'Cache cliff',
+    value: cliff === null ? `over ${curve[curve.length - 1].sessions}` : formatCount(cliff),
+    note: `sessions per replica; the plan uses ${formatCount(maxSessionsLow)}`,
+  };
+  if (fleet) {
+    const month = formatValue(fleet.dollarsPerHour * HOURS_A_MONTH, 'dollars');
+    return [
+      {
+        label: 'GPUs',
+        value: `${formatCount(fleet.gpus)} × ${deployment.gpu}`,
+        note: `${plural(fleet.replicas, 'replica')}, ${formatCount(fleet.spares)} spare`,
+      },
+      {
+        label: 'Cost an hour',
+        value: formatValue(fleet.dollarsPerHour, 'dollars'),
+        note: `${month} a month, always on`,
+      },
+      capacity,
+      edge,
+    ];
+  }
+  const upgrade = upgrades.find(({ resource }) => resource === binds);
+  return [
+    capacity,
+    {
+      label: 'Cost per session-hour',
+      value: formatValue(chosen.dollarsPerSessionHour ?? Number.NaN, 'dollars'),
+      note: `${formatValue(chosen.dollarsPerReplicaHour, 'dollars')} an hour for a replica`,
+    },
+    edge,
+    {
+      label: 'What binds',
+      value: binds ?? 'No one thing',
+      note: upgrade ? `${signed(upgrade.extraSessions, 1)} sessions for ${upgrade.change}` : '',
+    },
+  ];
+}
+
+function fleetSection(plan: Plan, { listed, chosen }: Entries): Section[] {
+  if (!plan.demand) return [];
+  const verdict = (point: LoadPoint): string =>
+    point.seedsMet === point.seeds ? 'passes' : 'misses';
+  const rows = listed.map(({ key, fleet }) => ({
+    colour: key.colour,
+    cells: fleet
+      ? [
+          key.label,
+          formatCount(fleet.replicas),
+          formatCount(fleet.gpus),
+          formatValue(fleet.dollarsPerHour, 'dollars'),
+          fleet.whole ? verdict(fleet.whole) : 'not simulated',
+          fleet.oneLost ? verdict(fleet.oneLost) : '–',
+        ]
+      : [key.label, 'none', '–', '–', '–', '–'],
+  }));
+  const headings = [
+    'Candidate',
+    'Replicas, with spares',
+    'GPUs',
+    'Cost an hour',
+    'Whole fleet',
+    'One replica lost',
+  ];
+  return [
+    {
+      title: `A fleet for ${plural(plan.demand.sessions, 'session')}`,
+      intro:
+        'A fleet passes if, simulated whole behind its router, it meets every objective under every seed. One that was not simulated is sized from a single replica’s capacity.',
+      blocks: [{ kind: 'table', headings, textColumns: 1, rows }, ...confirmation(plan, chosen)],
+    },
+  ];
+}
+
+function confirmation({ objectives }: Plan, { fleet }: Entry): Block[] {
+  if (!fleet?.whole) return [];
+  const row = (name: string, point: LoadPoint): { cells: string[] } => ({
+    cells: [
+      name,
+      ...[...point.objectives, point.longestQueueWait].map(({ mean }) =>
+        formatValue(mean, 'seconds'),
+      ),
+      formatPercent(point.hitRate.mean),
+      seedsMet(point),
+    ],
+  });
+  const lost = fleet.oneLost ? [row('One replica lost', fleet.oneLost)] : [];
+  return [
+    {
+      kind: 'table',
+      headings: [
+        'The recommended fleet',
+        ...objectives.map(objectiveName),
+        'Longest wait',
+        'Hit rate',
+        'Seeds that pass',
+      ],
+      textColumns: 1,
+      rows: [row(`All ${plural(fleet.replicas, 'replica')}`, fleet.whole), ...lost],
+    },
+  ];
+}
+
+function deploySection({ deploy }: Plan): Section[] {
+  if (deploy.length === 0) return [];
+  const intro =
+    'These are the settings that were simulated. Run the first line for each replica, and the second with their addresses.';
+  return [{ title: 'Deploy', intro, blocks: [{ kind: 'commands', commands: deploy }] }];
+}
+
+function method(
+  { assumptions, warnings, skipped, candidates, trace }: Plan,
+  chosen: Entry,
+): Section {
+  return {
+    title: 'Assumptions and caveats',
+    blocks: [
+      notesBlock(undefined, [...assumptions, `The trace’s SHA-256 is ${trace.hash}.`]),
+      notesBlock(
+        'Left out',
+        skipped.map(({ label, reason }) => `${label}: ${reason}`),
+      ),
+      notesBlock('Warnings', [
+        ...warnings,
+        ...candidates.flatMap(({ deployment }) => deployment.caveats),
+      ]),
+      settingsBlock(`Settings of ${chosen.label}`, chosen.settings),
+    ],
+  };
+}

@@ -1,0 +1,78 @@
+/** What every report says about where its figures come from. */
+import { flagName } from '../../base/settings.js';
+import { formatCount } from '../../base/text.js';
+import type { Deployment } from '../../hardware/deployment.js';
+import type { RunsOn } from '../../policy/contract.js';
+import type { Badge, Block, Fact } from '../page/model.js';
+import { listOf } from '../page/units.js';
+
+type StepSource = Deployment['stepCostSource'];
+
+const MOST_NOTES = 100;
+const LONGEST_NOTE = 2000;
+const MOST_NAMED = 4;
+
+const STEP_TIME: Record<StepSource, Badge> = {
+  fitted: { text: 'Step time fitted to GPU measurements' },
+  calibrated: { text: 'Step time from your calibration' },
+  'data sheet': { text: 'Step time estimated from a data sheet', caution: true },
+};
+
+export const RUNS_ON: Record<RunsOn, string> = {
+  'runs on stock vLLM': 'stock vLLM',
+  'needs an engine patch': 'a patched engine',
+  bound: 'nothing: a bound',
+};
+
+export function traceBadge({ synthetic }: { synthetic: boolean }): Badge {
+  return synthetic ? { text: 'Synthetic trace', caution: true } : { text: 'Recorded trace' };
+}
+
+export function simulationBadges(
+  trace: { synthetic: boolean },
+  stepSources: readonly StepSource[],
+  policies: readonly { policy: string; runsOn: RunsOn }[],
+): Badge[] {
+  const marked = (kind: RunsOn, label: string): Badge[] => {
+    const names = new Set(policies.filter((p) => p.runsOn === kind).map((p) => p.policy));
+    const more = names.size > MOST_NAMED ? [`${names.size - MOST_NAMED} more`] : [];
+    const text = `${label}: ${listOf([...[...names].slice(0, MOST_NAMED), ...more])}`;
+    return names.size > 0 ? [{ text, caution: true }] : [];
+  };
+  return [
+    { text: 'Simulated, not measured' },
+    traceBadge(trace),
+    ...[...new Set(stepSources)].map((source) => STEP_TIME[source]),
+    ...marked('needs an engine patch', 'Needs an engine patch'),
+    ...marked('bound', 'A bound, not deployable'),
+  ];
+}
+
+/** A bound is labelled as one wherever it is shown. */
+export function markBound(label: string, runsOn: RunsOn): string {
+  return runsOn === 'bound' ? `${label} (bound)` : label;
+}
+
+/** Without repeats, and cut short where there is no end to them. */
+export function notesBlock(title: string | undefined, all: readonly string[]): Block {
+  const distinct = [...new Set(all)];
+  const notes = distinct
+    .slice(0, MOST_NOTES)
+    .map((note) => (note.length > LONGEST_NOTE ? `${note.slice(0, LONGEST_NOTE)}…` : note));
+  if (distinct.length > MOST_NOTES)
+    notes.push(`And ${formatCount(distinct.length - MOST_NOTES)} more.`);
+  return { kind: 'notes', title, notes };
+}
+
+export function settingsBlock(title: string, settings: object): Block {
+  const facts = Object.entries(settings)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]): Fact => [flagName(name), String(value)]);
+  return { kind: 'facts', title, facts };
+}
+
+/** An answer's first sentence is the headline, and the rest open the lead. */
+export function headline(answer: string, ...more: string[]): { answer: string; lead: string } {
+  const [first, ...rest] = answer.split(/(?<=\.) (?=[A-Z\d])/);
+  return { answer: first, lead: [...rest, ...more].filter(Boolean).join(' ') };
+}

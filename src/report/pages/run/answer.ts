@@ -1,0 +1,129 @@
+import { formatPercent, plural } from '../../../base/text.js';
+import type { Comparison } from '../../../sim/comparison.js';
+import { DEFAULT_CONCURRENCY } from '../../../sim/settings.js';
+import type { Page, Tile } from '../../page/model.js';
+import { formatRound, formatValue, type Unit } from '../../page/units.js';
+import type { Contender, FigureName } from './figures.js';
+import { intervalOf } from './resample.js';
+
+/** A smaller speed-up is not worth a headline. */
+const CLEAR_GAIN = 1.02;
+const WORSE_TAIL = 1.1;
+
+export interface Ranking {
+  /** Stock vLLM if it was run, or else the first policy that is not a bound. */
+  readonly baseline: Contender;
+  /** The others that can be deployed, quickest first. */
+  readonly rivals: readonly Contender[];
+}
+
+export function rank(contenders: readonly Contender[]): Ranking {
+  const real = contenders.filter(({ result }) => result.runsOn !== 'bound');
+  const baseline = real.find(({ result }) => result.policy === 'vllm') ?? real[0] ?? contenders[0];
+  const rivals = real
+    .filter((other) => other !== baseline && other.result.requests > 0)
+    .sort((a, b) => a.result.latency.mean - b.result.latency.mean);
+  return { baseline, rivals };
+}
+
+export function openingOf(
+  comparison: Comparison,
+  ranking: Ranking,
+): Pick<Page, 'answer' | 'lead' | 'tiles'> {
+  const { baseline } = ranking;
+  const best = ranking.rivals.at(0);
+  const { requests, rejected } = baseline.result;
+  const lead = [
+    `Simulated with ${describeLoad(comparison)} on ${describeDeployment(comparison)}.`,
+    ...(best ? qualifications(best, ranking) : []),
+    rejected > 0 &&
+      `${plural(rejected, 'request')} (${formatPercent(rejected / (requests + rejected))}) could never run, and no figure counts them.`,
+  ];
+  return {
+    answer: answerOf(baseline, best),
+    lead: lead.filter(Boolean).join(' '),
+    tiles: requests > 0 ? tilesOf(baseline, best) : [],
+  };
+}
+
+function meanOf({ result }: Contender): string {
+  return formatValue(result.latency.mean, 'seconds');
+}
+
+function speedUp(
+  rival: Contender,
+  baseline: Contender,
+): { value: number; low?: number; high?: number } {
+  const [ours, theirs] = [rival.figures.latency, baseline.figures.latency];
+  const resampled = theirs.resampled.map((seconds, i) => seconds / ours.resampled[i]);
+  return { value: theirs.value / ours.value, ...intervalOf(resampled) };
+}
+
+function wins(rival: Contender, baseline: Contender): boolean {
+  const { value, low = value } = speedUp(rival, baseline);
+  return value >= CLEAR_GAIN && low > 1;
+}
+
+function times(ratio: number): string {
+  return `${ratio.toFixed(ratio < 2 ? 2 : 1)}×`;
+}
+
+function answerOf(baseline: Contender, best: Contender | undefined): string {
+  const name = baseline.key.label;
+  const { requests, hitRate } = baseline.result;
+  if (requests === 0) return `No request was measured under ${name}.`;
+  if (!best) {
+    return `Under ${name}, the mean request takes ${meanOf(baseline)}, and the cache serves ${formatPercent(hitRate)} of prompt tokens.`;
+  }
+  if (!wins(best, baseline)) {
+    return `No policy clearly beats ${name} at this load: its mean request takes ${meanOf(baseline)}, against ${meanOf(best)} under ${best.key.label}.`;
+  }
+  const gain = times(speedUp(best, baseline).value);
+  return `With ${best.key.label}, requests finish ${gain} as fast as with ${name}: in ${meanOf(best)} on average, down from ${meanOf(baseline)}.`;
+}
+
+/** What a reader must know before acting on a win. */
+function qualifications(best: Contender, { baseline, rivals }: Ranking): (string | false)[] {
+  if (!wins(best, baseline)) return [];
+  const { low, high } = speedUp(best, baseline);
+  const isStock = ({ result }: Contender): boolean => result.runsOn === 'runs on stock vLLM';
+  const stock = rivals.find((rival) => isStock(rival) && wins(rival, baseline));
+  const [ours, theirs] = [best, baseline].map(({ result }) => result.queueWait.max);
+  return [
+    low !== undefined &&
+      high !== undefined &&
+      `The gain’s 95% interval is ${times(low)} to ${times(high)}.`,
+    `The policy ${best.result.runsOn}${!isStock(best) && stock ? `; the best that needs none is ${stock.key.label}, at ${meanOf(stock)}` : ''}.`,
+    ours > Math.max(1, theirs * WORSE_TAIL) &&
+      `It has a price: the longest wait rises from ${formatValue(theirs, 'seconds')} to ${formatValue(ours, 'seconds')}.`,
+  ];
+}
+
+function describeLoad({ config }: Comparison): string {
+  if (config.arrivals) return 'sessions at their recorded times';
+  if (config.rate) return `${formatValue(config.rate, 'number')} new sessions a second`;
+  return `${plural(config.concurrency ?? DEFAULT_CONCURRENCY, 'session')} at once`;
+}
+
+function describeDeployment({ deployment }: Comparison): string {
+  const { model, gpu, tp, replicas, kvTokens } = deployment;
+  const cache = formatRound(kvTokens * replicas, 'tokens');
+  return `${plural(tp * replicas, `${gpu} GPU`)} serving ${model}, with room for ${cache} tokens in the cache`;
+}
+
+function tilesOf(baseline: Contender, best: Contender | undefined): Tile[] {
+  const [shown, other] = best && wins(best, baseline) ? [best, baseline] : [baseline, best];
+  const tile = (label: string, name: FigureName, unit: Unit): Tile => ({
+    label,
+    value: formatValue(shown.figures[name].value, unit),
+    note: other
+      ? `${shown.key.label}; ${formatValue(other.figures[name].value, unit)} with ${other.key.label}`
+      : shown.key.label,
+  });
+  return [
+    tile('Mean request time', 'latency', 'seconds'),
+    tile('Cache hit rate', 'hitRate', 'share'),
+    tile('Time to first token, p90', 'ttft90', 'seconds'),
+    tile('Time to first token, p99', 'ttft99', 'seconds'),
+  ];
+}

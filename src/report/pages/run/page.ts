@@ -1,0 +1,201 @@
+import { formatCount, formatPercent, plural } from '../../../base/text.js';
+import type { Comparison } from '../../../sim/comparison.js';
+import type { Simulation } from '../../../sim/result.js';
+import { DEFAULT_CONCURRENCY } from '../../../sim/settings.js';
+import type { Trace } from '../../../trace/model.js';
+import { inspectTrace } from '../../../trace/stats/inspect.js';
+import type { Axis, Chart, Page, Section, Table } from '../../page/model.js';
+import { formatValue } from '../../page/units.js';
+import { notesBlock, RUNS_ON, settingsBlock, simulationBadges } from '../provenance.js';
+import { workloadSection } from '../workload.js';
+import { openingOf, type Ranking, rank } from './answer.js';
+import { cacheSection } from './cache.js';
+import {
+  type Contender,
+  contendersOf,
+  type FigureName,
+  latency,
+  measuredValues,
+  ttft,
+} from './figures.js';
+import { FEWEST_SESSIONS, intervalOf, RESAMPLES, Resamples, type RowValue } from './resample.js';
+import { sessionSection } from './sessions.js';
+
+const MOST_IN_DETAIL = 8;
+
+const COMPARED: readonly [FigureName, string, Axis][] = [
+  [
+    'latency',
+    'Mean request time',
+    { label: 'Arrival to last token; lower is better', unit: 'seconds' },
+  ],
+  [
+    'hitRate',
+    'Cache hit rate',
+    { label: 'Prompt tokens cached; higher is better', unit: 'share', max: 1 },
+  ],
+  ['ttft90', 'Time to first token, p90', { label: 'TTFT; lower is better', unit: 'seconds' }],
+  ['ttft99', 'Time to first token, p99', { label: 'TTFT; lower is better', unit: 'seconds' }],
+  ['tpot90', 'Time per output token, p90', { label: 'TPOT; lower is better', unit: 'seconds' }],
+  ['recomputed', 'Work done twice', { label: 'Tokens recomputed per request', unit: 'tokens' }],
+];
+
+export function runPage(
+  comparison: Comparison,
+  simulations: readonly Simulation[],
+  trace: Trace,
+): Page {
+  const { config, deployment } = comparison;
+  const resamples = new Resamples(simulations.map(({ rows }) => rows));
+  const contenders = contendersOf(simulations, resamples);
+  const ranking = rank(contenders);
+  const detailed = inDetail(contenders, ranking);
+  const concurrency = config.concurrency ?? DEFAULT_CONCURRENCY;
+  const summary = inspectTrace(trace, { concurrency, maxGap: config.maxGap });
+  const isClosedLoop = !config.rate && !config.arrivals;
+  return {
+    title: 'Policy comparison',
+    ...openingOf(comparison, ranking),
+    badges: simulationBadges(trace, [deployment.stepCostSource], comparison.results),
+    sections: [
+      sideBySide(contenders, resamples.sessions),
+      ...distributions(detailed, contenders.length),
+      ...cacheSection(detailed),
+      ...sessionSection(detailed, trace),
+      workloadSection(
+        summary,
+        isClosedLoop ? deployment.kvTokens * deployment.replicas : undefined,
+      ),
+      method(comparison, trace),
+    ],
+  };
+}
+
+/** The baseline and the quickest, in the order given. */
+function inDetail(contenders: readonly Contender[], { baseline, rivals }: Ranking): Contender[] {
+  const chosen = [...new Set([baseline, ...rivals, ...contenders])].slice(0, MOST_IN_DETAIL);
+  return contenders.filter((one) => chosen.includes(one) && one.result.requests > 0);
+}
+
+function sideBySide(contenders: readonly Contender[], sessions: number): Section {
+  const charts = COMPARED.map(
+    ([name, title, x]): Chart => ({
+      kind: 'bars',
+      title,
+      x,
+      interval: '95% interval',
+      bars: contenders.map(({ key, figures: { [name]: figure } }) => ({
+        ...key,
+        value: figure.value,
+        ...intervalOf(figure.resampled),
+      })),
+    }),
+  );
+  const intro =
+    sessions >= FEWEST_SESSIONS
+      ? `Every policy replays the same sessions. Whiskers are 95% intervals from resampling the ${formatCount(sessions)} that were measured.`
+      : `Every policy replays the same ${plural(sessions, 'session')}: too few for intervals.`;
+  return {
+    title: 'Side by side',
+    intro,
+    blocks: [{ kind: 'charts', charts }, resultTable(contenders)],
+  };
+}
+
+function resultTable(contenders: readonly Contender[]): Table {
+  const seconds = (value: number): string => formatValue(value, 'seconds');
+  const rows = contenders.map(({ key, result }) => ({
+    colour: key.colour,
+    cells: [
+      result.policy,
+      RUNS_ON[result.runsOn],
+      formatCount(result.requests),
+      formatPercent(result.hitRate),
+      ...[result.latency.mean, result.ttft.p50, result.ttft.p90, result.ttft.p99].map(seconds),
+      seconds(result.queueWait.max),
+      seconds(result.sessionLlmTime.mean),
+      formatCount(result.preemptions),
+    ],
+  }));
+  return {
+    kind: 'table',
+    headings: [
+      'Policy',
+      'Runs on',
+      'Requests',
+      'Hit rate',
+      'Mean time',
+      'TTFT p50',
+      'TTFT p90',
+      'TTFT p99',
+      'Longest wait',
+      'LLM time per session',
+      'Preemptions',
+    ],
+    textColumns: 2,
+    rows,
+    note: 'TTFT is the time to the first token. LLM time per session is the mean time that a session and its sub-agents spend on requests. Time held at the gateway counts as waiting.',
+  };
+}
+
+function distributions(contenders: readonly Contender[], policies: number): Section[] {
+  if (contenders.length === 0) return [];
+  const fewest = Math.min(...contenders.map(({ result }) => result.requests));
+  const shares = percentilesUpTo(fewest >= 10_000 ? 3 : 2);
+  const chart = (title: string, value: RowValue): Chart => ({
+    kind: 'lines',
+    title,
+    x: { label: 'Percentile of requests', unit: 'percentile' },
+    y: { label: 'Time', unit: 'seconds', log: true },
+    series: contenders.map(({ key, rows }) => {
+      const sorted = measuredValues(rows, value).sort();
+      return {
+        ...key,
+        points: shares.map((x) => ({ x, value: sorted[Math.floor(x * sorted.length)] })),
+      };
+    }),
+  });
+  const left =
+    policies > MOST_IN_DETAIL
+      ? ` From here on, charts show ${MOST_IN_DETAIL} of the ${policies} policies.`
+      : '';
+  return [
+    {
+      title: 'Latency distributions',
+      intro: `Typical requests are on the left, and the slowest on the right, where a policy that is quick on average can still starve a few.${left}`,
+      blocks: [
+        {
+          kind: 'charts',
+          charts: [chart('Time to first token', ttft), chart('Time to last token', latency)],
+        },
+      ],
+    },
+  ];
+}
+
+/** p5, p10 … p90, then p91 … p99, then p99.1 … p99.9. */
+function percentilesUpTo(nines: number): number[] {
+  const body = Array.from({ length: 18 }, (_, i) => (i + 1) * 50);
+  const tails = [900, 990]
+    .slice(0, nines - 1)
+    .flatMap((from) => Array.from({ length: 9 }, (_, i) => from + ((i + 1) * (1000 - from)) / 10));
+  return [...body, ...tails].map((thousandths) => thousandths / 1000);
+}
+
+function method({ config, deployment, warnings }: Comparison, trace: Trace): Section {
+  const notes = [
+    'Every figure is simulated: the trace is replayed through a model of vLLM’s scheduler and cache, and each request waits for the one before it.',
+    config.draw
+      ? `${plural(config.draw, 'session')} were drawn from the trace with replacement. Figures cover the requests that arrived in steady state, without warm-up and drain.`
+      : 'Each session of the trace runs once, and every request counts, those of the quiet start and end too. With --draw, only the steady state does.',
+    `An interval is the middle 95% of ${RESAMPLES} resamples of this run’s root sessions, each with its sub-agents, and the same for every policy. It covers neither error in step time nor how differently another seed would crowd the cache; kvsim sweep repeats a run over seeds.`,
+  ];
+  return {
+    title: 'Method and caveats',
+    blocks: [
+      notesBlock(undefined, notes),
+      notesBlock('Warnings', [...warnings, ...deployment.caveats, ...trace.warnings]),
+      settingsBlock('Settings', config),
+    ],
+  };
+}

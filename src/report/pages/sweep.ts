@@ -1,0 +1,261 @@
+import { flagName } from '../../base/settings.js';
+import { formatCount, formatPercent, plural } from '../../base/text.js';
+import { labelOf, valuesOf } from '../../experiment/grid.js';
+import { objectiveName } from '../../experiment/objectives.js';
+import type { SweepCurve, SweepResult } from '../../experiment/sweep/result.js';
+import type { TraceSummary } from '../../trace/stats/summary.js';
+import type { Axis, Block, Chart, Page, Section, Table, Tile } from '../page/model.js';
+import { type Key, keysFor } from '../page/palette.js';
+import { formatValue, listOf } from '../page/units.js';
+import {
+  CLIFF,
+  curveChart,
+  describeObjectives,
+  estimateOf,
+  HIT_RATE,
+  limitRule,
+  type Metric,
+  objectiveMetrics,
+  seedsMet,
+} from './curves.js';
+import {
+  headline,
+  markBound,
+  notesBlock,
+  RUNS_ON,
+  settingsBlock,
+  simulationBadges,
+} from './provenance.js';
+import { workloadSection } from './workload.js';
+
+const CURVES_IN_A_CHART = 8;
+const BARS_IN_A_CHART = 24;
+const MOST_GROUPS = 4;
+const MOST_POINTS = 100;
+const MOST_ROWS = 300;
+
+const LOADS: Record<string, string> = {
+  concurrency: 'Sessions at once',
+  rate: 'New sessions a second',
+};
+
+const OTHER_METRICS: readonly Metric[] = [
+  HIT_RATE,
+  {
+    title: 'LLM time per session',
+    axis: { label: 'Mean', unit: 'seconds' },
+    of: (m) => m.meanSessionLlmTime,
+  },
+  {
+    title: 'Throughput',
+    axis: { label: 'Requests a second', unit: 'number' },
+    of: (m) => m.requestsPerSecond,
+  },
+];
+
+type KeyedCurve = SweepCurve & { readonly key: Key };
+
+export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
+  const { points, axes, seeds } = sweep;
+  const keys = keysFor(
+    sweep.curves.map(({ label, policy, points: [first] }) => ({
+      policy,
+      label: markBound(label, points[first].runsOn),
+    })),
+  );
+  const curves = sweep.curves.map((curve, i) => ({ ...curve, key: keys[i] }));
+  const varied =
+    axes.length > 0 ? `, varying ${listOf(axes.map(({ name }) => flagName(name).slice(2)))}` : '';
+  const grid = `The sweep simulated ${plural(points.length, 'setting')} with ${plural(seeds.length, 'seed')} each${varied}.`;
+  const failed =
+    sweep.failures.length > 0
+      ? `${plural(sweep.failures.length, 'simulation')} failed: see the end of this page.`
+      : '';
+  return {
+    title: 'Sweep',
+    ...headline(sweep.answer, grid, describeObjectives(sweep.objectives), failed),
+    badges: simulationBadges(sweep.trace, sweep.stepCostSources, points),
+    tiles: tilesOf(sweep, curves),
+    sections: [
+      ...(curves.length > 0 ? [chartSection(sweep, curves), pointSection(sweep, curves)] : []),
+      workloadSection(summary),
+      method(sweep),
+    ],
+  };
+}
+
+/** The curves that sustain the most load, or else the settings with the least LLM time. */
+function tilesOf({ along, points }: SweepResult, curves: readonly KeyedCurve[]): Tile[] {
+  const real = curves.filter((curve) => points[curve.points[0]].runsOn !== 'bound');
+  if (along && along in LOADS) {
+    const heaviest = (curve: SweepCurve): unknown =>
+      points[curve.points[curve.points.length - 1]].at[along];
+    return real
+      .sort((a, b) => (b.sustained ?? 0) - (a.sustained ?? 0))
+      .slice(0, 4)
+      .map((curve) => ({
+        label: curve.label,
+        value:
+          curve.sustained === null
+            ? 'None'
+            : `${curve.sustained}${curve.sustained === heaviest(curve) ? '+' : ''}`,
+        note:
+          curve.sustained === null
+            ? 'of the loads is sustained'
+            : `${LOADS[along].toLowerCase()} sustained`,
+      }));
+  }
+  return real
+    .flatMap((curve) => curve.points.map((p) => points[p]))
+    .sort((a, b) => a.meanSessionLlmTime.mean - b.meanSessionLlmTime.mean)
+    .slice(0, 4)
+    .map(({ policy, at, meanSessionLlmTime }) => ({
+      label: labelOf({ policy, ...at }),
+      value: formatValue(meanSessionLlmTime.mean, 'seconds'),
+      note: 'mean LLM time per session',
+    }));
+}
+
+function chartSection(sweep: SweepResult, curves: readonly KeyedCurve[]): Section {
+  const { along, seeds } = sweep;
+  const groups = groupsOf(curves, along ? CURVES_IN_A_CHART : BARS_IN_A_CHART);
+  const metrics = [...objectiveMetrics(sweep.objectives), ...OTHER_METRICS];
+  const blocks = groups.map(
+    (group): Block => ({
+      kind: 'charts',
+      charts: metrics.map((metric) =>
+        along ? lines(sweep, along, metric, group) : bars(sweep, metric, group),
+      ),
+    }),
+  );
+  const drawn = groups.flat().length;
+  const intro = [
+    seeds.length > 1
+      ? `Each figure is a mean over ${seeds.length} seeds, and ${along ? 'bands' : 'whiskers'} are its 95% confidence interval.`
+      : 'With one seed there are no intervals.',
+    curves.some(({ cliff }) => cliff !== null) && CLIFF,
+    drawn < curves.length &&
+      `The charts show ${drawn} of ${formatCount(curves.length)} series; sweep.csv has them all.`,
+  ];
+  const title = along
+    ? `Against ${along in LOADS ? 'load' : flagName(along).slice(2)}`
+    : 'Side by side';
+  return { title, intro: intro.filter(Boolean).join(' '), blocks };
+}
+
+/** As many as a chart can hold, keeping together the policies that share their other settings. */
+function groupsOf(curves: readonly KeyedCurve[], most: number): KeyedCurve[][] {
+  if (curves.length <= most) return [[...curves]];
+  const variants = new Map<string, KeyedCurve[]>();
+  for (const curve of curves) {
+    const variant = curve.label.replace(curve.policy, '');
+    if (!variants.get(variant)?.push(curve)) variants.set(variant, [curve]);
+  }
+  const ordered = [...variants.values()].flat();
+  const policies = new Set(curves.map(({ policy }) => policy)).size;
+  const size = policies > most ? most : most - (most % policies);
+  const count = Math.min(MOST_GROUPS, Math.ceil(curves.length / size));
+  return Array.from({ length: count }, (_, i) => ordered.slice(i * size, (i + 1) * size));
+}
+
+function lines(
+  { points }: SweepResult,
+  along: string,
+  metric: Metric,
+  group: readonly KeyedCurve[],
+): Chart {
+  const curves = group.map(({ key, cliff, points: indices }) => {
+    const stride = Math.ceil(indices.length / MOST_POINTS);
+    const kept = indices.filter((_, i) => i % stride === 0 || i === indices.length - 1);
+    return {
+      key,
+      cliff,
+      points: kept.map((p) => ({ x: Number(points[p].at[along]), measurement: points[p] })),
+    };
+  });
+  const places = curves.flatMap((curve) => curve.points.map(({ x }) => x));
+  const log = Math.min(...places) > 0 && Math.max(...places) > 16 * Math.min(...places);
+  const x: Axis = { label: LOADS[along] ?? flagName(along), unit: 'number', log };
+  return curveChart(metric, x, curves);
+}
+
+function bars({ points }: SweepResult, metric: Metric, group: readonly KeyedCurve[]): Chart {
+  return {
+    kind: 'bars',
+    title: metric.title,
+    x: metric.axis,
+    interval: '95% interval',
+    bars: group.map(({ key, points: [first] }) => ({
+      ...key,
+      ...estimateOf(metric.of(points[first])),
+    })),
+    rules: limitRule(metric, 'x'),
+  };
+}
+
+function pointSection(
+  { along, points, objectives }: SweepResult,
+  curves: readonly KeyedCurve[],
+): Section {
+  const rejects = points.some(({ rejectedShare }) => rejectedShare.mean > 0);
+  const shown = curves
+    .flatMap((curve) => curve.points.map((p) => ({ curve, point: points[p] })))
+    .slice(0, MOST_ROWS);
+  const table: Table = {
+    kind: 'table',
+    headings: [
+      'Setting',
+      'Runs on',
+      ...(along ? [LOADS[along] ?? flagName(along)] : []),
+      'Hit rate',
+      ...objectives.map(objectiveName),
+      'Longest wait',
+      'LLM time per session',
+      ...(rejects ? ['Rejected'] : []),
+      'Seeds that pass',
+    ],
+    textColumns: 2,
+    rows: shown.map(({ curve, point }) => ({
+      colour: curve.key.colour,
+      cells: [
+        curve.label,
+        RUNS_ON[point.runsOn],
+        ...(along ? [String(point.at[along])] : []),
+        formatPercent(point.hitRate.mean),
+        ...[...point.objectives, point.longestQueueWait, point.meanSessionLlmTime].map(({ mean }) =>
+          formatValue(mean, 'seconds'),
+        ),
+        ...(rejects ? [formatPercent(point.rejectedShare.mean)] : []),
+        seedsMet(point),
+      ],
+    })),
+    note:
+      shown.length < points.length
+        ? `The first ${MOST_ROWS} of ${formatCount(points.length)}; sweep.csv has them all.`
+        : undefined,
+  };
+  const intro = 'Means over the seeds. A seed passes if it meets every objective.';
+  return { title: 'Every setting', intro, blocks: [table] };
+}
+
+function method({ fixed, axes, seeds, failures, warnings, trace }: SweepResult): Section {
+  const names = [...axes.map(({ name }) => name), 'seed'];
+  const failed = failures.map(
+    ({ settings, error }) => `${labelOf(valuesOf(settings, names))}: ${error}`,
+  );
+  const lists = Object.fromEntries(axes.map(({ name, values }) => [name, values.join(', ')]));
+  const notes = [
+    'Every figure is simulated. A seed fixes which sessions are replayed, in which order, and they are the same for every policy.',
+    'An interval is Student’s t over the seeds. It does not cover error in step time.',
+    `The trace’s SHA-256 is ${trace.hash}.`,
+  ];
+  return {
+    title: 'Method and caveats',
+    blocks: [
+      notesBlock(undefined, notes),
+      notesBlock('Failed simulations', failed),
+      notesBlock('Warnings', warnings),
+      settingsBlock('Settings', { ...lists, ...fixed, seeds: seeds.length }),
+    ],
+  };
+}

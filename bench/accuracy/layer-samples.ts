@@ -4,6 +4,7 @@ import {
   decodeWork,
   expertWork,
   matmulWork,
+  mixedDecodeWork,
   prefillWork,
 } from '../../src/hardware/kernels.js';
 import { findModel } from '../../src/hardware/lookup.js';
@@ -59,7 +60,7 @@ function dense(row: Row, model: Model, tp: number): Call {
   return layers[row.layer] ?? false;
 }
 
-/** Batches that only decode or only prefill. */
+/** Batches that only decode, that decode beside the smallest prefill, or that only prefill. */
 function attention(row: Row, model: Model, tp: number): Call {
   const { heads, kvHeads, keyDim } = shardAttention(model.full, tp);
   const layer = { kvBytes: 4 * kvHeads * keyDim, width: 2 * heads * keyDim };
@@ -67,6 +68,9 @@ function attention(row: Row, model: Model, tp: number): Call {
   const [decoders, context] = [Number(row.n_decode), Number(row.kv_decode)];
   if (chunk === 0 && context >= 1024) {
     return { kernel: 'decode bf16', work: decodeWork(layer, decoders * context) };
+  }
+  if (chunk === 16 && cached === 0 && decoders > 0 && context >= 1024) {
+    return { kernel: 'mixed bf16', work: mixedDecodeWork(layer, decoders * context) };
   }
   if (decoders > 0 || chunk < 512) return false;
   const pairs = chunk * cached + (chunk * (chunk + 1)) / 2;

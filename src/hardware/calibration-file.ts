@@ -20,9 +20,10 @@ const stepCost = z
       .max(32),
     batchPs: z.array(wholeNumber(1e6, 1e15)),
     requestPs: wholeNumber(0, 1e12),
-    decodeContextPs: wholeNumber(0, 1e9),
-    prefillContextPs: wholeNumber(0, 1e9),
-    attentionPairPs: wholeNumber(0, 1e7),
+    decodeContextPs: wholeNumber(0, 1e10),
+    mixedDecodeContextPs: wholeNumber(0, 1e10).default(0),
+    prefillContextPs: wholeNumber(0, 1e10),
+    attentionPairPs: wholeNumber(0, 1e8),
   })
   .refine(
     ({ batchTokens: tokens, batchPs: ps }) =>

@@ -6,6 +6,7 @@ const TYPICAL: Record<string, Roofline> = {
   matmul: [3, 0.88, 0.7, 2],
   experts: [15, 0.85, 0.45, 1.5],
   decode: [12, 0.9, 0.5, 2],
+  mixed: [12, 0.9, 0.55, 4],
   prefill: [12, 0.3, 0.6, 1],
   elementwise: [2, 0.9, 1, 1],
   'all-reduce': [6, 0.6, 1, 1],

@@ -17,6 +17,8 @@ export interface Gpu {
   readonly linkGbPerS: number;
   /** In one direction. */
   readonly pcieGbPerS: number;
+  /** Whether vLLM runs FlashAttention 2 on it, as on everything but Hopper and the B200. */
+  readonly flashAttention2: boolean;
   /** In US dollars. Illustrative: prices vary severalfold between vendors and contracts. */
   readonly pricePerHour?: number;
 }
@@ -55,6 +57,7 @@ export const gpus: readonly (Gpu & { readonly pricePerHour: number })[] = CATALO
     ...(fp4 > 0 && { fp4Tflops: fp4 }),
     linkGbPerS,
     pcieGbPerS,
+    flashAttention2: !['h100', 'h200', 'b200'].includes(name),
     pricePerHour,
   }),
 );
@@ -68,6 +71,7 @@ const gpuFile = z.strictObject({
   fp4Tflops: numberBetween(1, 1_000_000).optional(),
   linkGbPerS: numberBetween(1, 100_000).optional(),
   pcieGbPerS: numberBetween(1, 100_000).default(32),
+  flashAttention2: z.boolean().default(false),
   pricePerHour: numberBetween(0, 100_000).optional(),
 });
 

@@ -24,6 +24,7 @@ export type KernelName =
   | `${'matmul' | 'experts'} ${WeightType}`
   | `${'decode' | 'prefill'} ${KvType}`
   | `all-reduce ${2 | 4 | 8}`
+  | 'mixed bf16'
   | 'elementwise';
 
 export type Kernels = Partial<Record<KernelName, Roofline>>;
@@ -88,6 +89,11 @@ export interface AttentionLayer {
 /** Decoding requests that hold `contextTokens` between them. */
 export function decodeWork({ kvBytes, width }: AttentionLayer, contextTokens: number): Work {
   return { bytes: kvBytes * contextTokens, flops: 2 * width * contextTokens };
+}
+
+/** The same beside a prefill, where FlashAttention 2 spends a whole tile of 64 queries on each head. */
+export function mixedDecodeWork(layer: AttentionLayer, contextTokens: number): Work {
+  return decodeWork({ ...layer, width: 64 * layer.width }, contextTokens);
 }
 
 /** `tokens` of prefill, which attend to `pairs` tokens between them. */

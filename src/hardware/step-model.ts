@@ -7,6 +7,7 @@ import {
   type KernelName,
   kernelSeconds,
   matmulWork,
+  mixedDecodeWork,
   prefillWork,
   type Roofline,
   workSeconds,
@@ -44,13 +45,14 @@ export function modelStepCost(
     attention.perToken * tokens +
     matrixSeconds(placement, kernel, tokens) +
     elementwiseSeconds(placement, kernel, tokens) +
-    communicationSeconds(placement, kernel, tokens);
+    blockCount(placement) * allReduceSeconds(placement, kernel, placement.model.hidden * tokens);
   const perRequest = (logits(TYPICAL_BATCH) - logits(0)) / TYPICAL_BATCH + attention.perRequest;
   return {
     batchTokens: BATCH_TOKENS,
     batchPs: BATCH_TOKENS.map((tokens) => picoseconds(batchSeconds(tokens))),
     requestPs: picoseconds(overhead.requestUs / 1e6 + perRequest),
     decodeContextPs: picoseconds(attention.perDecodeContext),
+    mixedDecodeContextPs: picoseconds(mixedDecodeSeconds(placement, kernel)),
     prefillContextPs: picoseconds(attention.perPrefillContext),
     attentionPairPs: picoseconds(attention.perPair),
   };
@@ -75,10 +77,13 @@ function matrixSeconds({ model, tp }: Placement, kernel: KernelSource, tokens: n
   return seconds + experts.layers * kernelSeconds(routed, expertWork(layer, tokens));
 }
 
-function logitsSeconds({ model, tp }: Placement, kernel: KernelSource, requests: number): number {
+/** The output layer, gathering its parts (half the traffic of an all-reduce), and sampling. */
+function logitsSeconds(placement: Placement, kernel: KernelSource, requests: number): number {
+  const { model, tp } = placement;
   const { hidden, vocabulary } = model;
   return (
     kernelSeconds(kernel('matmul bf16'), matmulWork(requests, hidden, vocabulary / tp, 2)) +
+    allReduceSeconds(placement, kernel, (requests * vocabulary) / 2) +
     kernelSeconds(kernel('elementwise'), copyWork(requests * vocabulary * 4))
   );
 }
@@ -103,16 +108,33 @@ function elementwiseSeconds(placement: Placement, kernel: KernelSource, tokens: 
   );
 }
 
-function communicationSeconds(placement: Placement, kernel: KernelSource, tokens: number): number {
-  const { model, tp, link } = placement;
-  if (tp === 1) return 0;
+function allReduceKernel({ tp, link }: Placement, kernel: KernelSource): Roofline {
   const [launchUs, gbPerS, ...rest] = kernel(`all-reduce ${tp === 2 ? 2 : tp <= 4 ? 4 : 8}`);
-  const allReduce: Roofline = [
-    link.latencyUs ?? launchUs,
-    link.gbPerS ? allReduceGbPerS(link.gbPerS, tp) : gbPerS,
-    ...rest,
-  ];
-  return blockCount(placement) * kernelSeconds(allReduce, copyWork(2 * model.hidden * tokens));
+  const linked = link.gbPerS ? allReduceGbPerS(link.gbPerS, tp) : gbPerS;
+  return [link.latencyUs ?? launchUs, linked, ...rest];
+}
+
+/** One all-reduce of `values` 16-bit numbers. */
+function allReduceSeconds(placement: Placement, kernel: KernelSource, values: number): number {
+  if (placement.tp === 1) return 0;
+  return kernelSeconds(allReduceKernel(placement, kernel), copyWork(2 * values));
+}
+
+function attentionLayer(placement: Placement, attention: Attention): AttentionLayer {
+  return {
+    kvBytes: layerKvBytes(placement, attention),
+    width: (attention.heads / placement.tp) * (attention.keyDim + attention.valueDim),
+  };
+}
+
+/** An 8-bit cache and latent attention have other kernels, which keep decoding apart from prefill. */
+function mixedDecodeSeconds(placement: Placement, kernel: KernelSource): number {
+  const { model, gpu, kvType } = placement;
+  if (!gpu.flashAttention2 || kvType !== 'bf16' || model.latent) return 0;
+  const layer = attentionLayer(placement, model.full);
+  const mixed = workSeconds(kernel('mixed bf16'), mixedDecodeWork(layer, 1));
+  const alone = workSeconds(kernel('decode bf16'), decodeWork(layer, 1));
+  return model.full.layers * Math.max(0, mixed - alone);
 }
 
 interface AttentionSeconds {
@@ -130,10 +152,7 @@ function attentionSeconds(placement: Placement, kernel: KernelSource): Attention
   const { full, sliding, latent } = model;
   const decode = kernel(`decode ${kvType}`);
   const prefill = kernel(`prefill ${kvType}`);
-  const layer = (attention: Attention): AttentionLayer => ({
-    kvBytes: layerKvBytes(placement, attention),
-    width: (attention.heads / tp) * (attention.keyDim + attention.valueDim),
-  });
+  const layer = (attention: Attention): AttentionLayer => attentionLayer(placement, attention);
   const read = (shape: AttentionLayer): number =>
     full.layers * workSeconds(decode, decodeWork(shape, 1));
   const attend = (attention: Attention, tokens: number, pairs: number): number =>

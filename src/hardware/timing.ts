@@ -10,8 +10,11 @@ import { modelStepCost, type Overhead } from './step-model.js';
 /** A deployment's step time, where it comes from, and what is doubtful about it. */
 export type Timing = Pick<Deployment, 'stepCost' | 'stepCostSource' | 'caveats'>;
 
-/** Fitted to whole runs by `npm run validate`, which checks that they still agree. */
-export const OVERHEAD: Overhead = { stepUs: 1000, requestUs: 10 };
+/** Fitted to AIConfigurator's benchmarks by `npm run validate`, and rounded. */
+export const OVERHEAD: Overhead = { stepUs: 600, requestUs: 12 };
+
+/** Measured on two GPUs only, and too small a part of most runs to warn of on all the others. */
+const MINOR_KERNELS: readonly KernelName[] = ['elementwise', 'mixed bf16'];
 
 /** From the GPU's fitted kernels, and from its data sheet for those that were not measured. */
 export function catalogueTiming(placement: Placement, overhead = OVERHEAD): Timing {
@@ -22,7 +25,7 @@ export function catalogueTiming(placement: Placement, overhead = OVERHEAD): Timi
     placement,
     (name) => {
       const kernel = fitted?.[name];
-      if (!kernel && name !== 'elementwise') unmeasured.add(name);
+      if (!kernel && !MINOR_KERNELS.includes(name)) unmeasured.add(name);
       return kernel ?? dataSheetKernel(gpu, name);
     },
     overhead,

@@ -1,0 +1,104 @@
+import { type Metric, simulated } from '../../src/experiment/calibration/cells.js';
+import { replay } from '../../src/experiment/calibration/replay.js';
+import type { TimedRun } from '../../src/experiment/calibration/timed-run.js';
+import { place } from '../../src/hardware/placement.js';
+import { resolveDeployment } from '../../src/hardware/resolve.js';
+import { type DeploymentSettings, deploymentSettings } from '../../src/hardware/settings.js';
+import { blocksThatFit } from '../../src/hardware/sizing.js';
+import type { Overhead } from '../../src/hardware/step-model.js';
+import { catalogueTiming } from '../../src/hardware/timing.js';
+import { TraceBuilder } from '../../src/trace/builder.js';
+import { AICONFIGURATOR_GPUS, mean, type Row, readTable } from './measurements.js';
+
+const MODELS: Record<string, string> = {
+  'meta-llama/Llama-3.1-70B': 'llama-3.1-70b',
+  'nvidia/Llama-3.1-8B-Instruct-FP8': 'llama-3.1-8b',
+  'Qwen/Qwen3-32B': 'qwen3-32b',
+  'Qwen/Qwen3-235B-A22B-FP8': 'qwen3-235b-a22b',
+  'openai/gpt-oss-120b': 'gpt-oss-120b',
+  'MiniMaxAI/MiniMax-M2.5': 'minimax-m2.5',
+  'moonshotai/Kimi-K2.5': 'kimi-k2.5',
+};
+
+/** The requests that each of a benchmark's clients sends, one after another. */
+const ROUNDS = 4;
+
+const UNLIMITED_BLOCKS = 2 ** 30;
+
+/** One of AIConfigurator's benchmarks, at a fixed concurrency and fixed lengths. */
+export interface Point {
+  readonly model: string;
+  readonly setup: string;
+  readonly hasExperts: boolean;
+  /** Whether the model fits the GPUs that the row names. If not, its pool is unlimited. */
+  readonly fits: boolean;
+  /** Mean TTFT and TPOT, simulated over measured. */
+  ratios(overhead: Overhead): { ttft: number; tpot: number };
+}
+
+/** Leaves out only GPUs outside the catalogue, and expert, pipeline and attention-data parallelism. */
+export function readPoints(measurements: string): { points: Point[]; leftOut: number } {
+  const rows = readTable(measurements, 'aiconfigurator-end-to-end', 'vllm-aggregated.csv');
+  const kept = rows.filter(
+    (row) =>
+      AICONFIGURATOR_GPUS.has(row.system) &&
+      [row.pp_size, row.attention_dp_size, row.moe_ep_size].every((size) => Number(size) <= 1),
+  );
+  return { points: kept.map(pointOf), leftOut: rows.length - kept.length };
+}
+
+function pointOf(row: Row): Point {
+  const settings = settingsOf(row);
+  const deployment = resolveDeployment(settings);
+  const placement = place(settings);
+  const run = closedLoop(Number(row.batch_size), Number(row.isl), Number(row.osl));
+  return {
+    model: deployment.model,
+    setup: `${deployment.model}, ${deployment.gpu}, ${row.precision || 'bf16'}`,
+    hasExperts: placement.model.experts !== undefined,
+    fits: deployment.gpuBlocks < UNLIMITED_BLOCKS,
+    ratios(overhead) {
+      const { stepCost } = catalogueTiming(placement, overhead);
+      const replayed = replay(run, { ...deployment, stepCost });
+      const ratio = (metric: Metric): number =>
+        mean(run.requests.map((_, r) => simulated(metric, run, replayed, r, 0))) /
+        (Number(row[`silicon_${metric}_ms`]) / 1000);
+      return { ttft: ratio('ttft'), tpot: ratio('tpot') };
+    },
+  };
+}
+
+/** The rows give no server flags, so these are vLLM's defaults in the versions that they ran. */
+function settingsOf(row: Row): DeploymentSettings {
+  const model = MODELS[row.model_path];
+  // gpt-oss is published in MXFP4 alone, whatever its rows call it.
+  const isAsPublished = model === 'gpt-oss-120b' || !['fp4', 'fp8'].includes(row.precision);
+  const settings = deploymentSettings.parse({
+    model,
+    gpu: AICONFIGURATOR_GPUS.get(row.system),
+    tp: Number(row.tp_size),
+    quantization: isAsPublished ? 'auto' : row.precision === 'fp4' ? 'nvfp4' : 'fp8',
+    // vLLM's recipe for quantized Llama models sets this.
+    kvCacheDtype: model.startsWith('llama') ? 'fp8' : 'auto',
+    maxNumBatchedTokens: 8192,
+    gpuMemoryUtilization: 0.9,
+    gpuBlocks: UNLIMITED_BLOCKS,
+  });
+  const blocks = blocksThatFit(place(settings));
+  const fits = (blocks - 1) * settings.blockSize >= Number(row.isl) + Number(row.osl);
+  return fits ? { ...settings, gpuBlocks: blocks } : settings;
+}
+
+function closedLoop(concurrency: number, promptTokens: number, outputTokens: number): TimedRun {
+  const builder = new TraceBuilder();
+  const requests = Array.from({ length: concurrency * ROUNDS }, () => ({
+    branch: builder.fork(-1, 0),
+    promptTokens,
+    outputTokens,
+    notBefore: 0,
+    ttft: Number.NaN,
+    latency: Number.NaN,
+    cachedTokens: -1,
+  }));
+  return { place: '', requests, concurrency, content: builder.finish().branches, warnings: [] };
+}

@@ -1,0 +1,220 @@
+import type { z } from 'zod';
+import { quantile } from '../../base/distribution.js';
+import { InputError } from '../../base/errors.js';
+import { parseSettings } from '../../base/settings.js';
+import { formatCount, formatPercent, plural } from '../../base/text.js';
+import type { Calibration } from '../../hardware/calibration-file.js';
+import type { Deployment } from '../../hardware/deployment.js';
+import { catalogueModel } from '../../hardware/lookup.js';
+import { place } from '../../hardware/placement.js';
+import { resolveDeployment } from '../../hardware/resolve.js';
+import { deploymentSettings } from '../../hardware/settings.js';
+import { numberTypes } from '../../hardware/timing.js';
+import { isHeldOut, type Metric, measured, simulated } from './cells.js';
+import {
+  COEFFICIENTS,
+  type CoefficientName,
+  coefficientValues,
+  scaleCost,
+} from './coefficients.js';
+import { type Fit, fitFactors } from './fit.js';
+import { replay } from './replay.js';
+import type { TimedRun } from './timed-run.js';
+
+/** The deployment that the timings were measured on: one replica. */
+export const calibrationSettings = deploymentSettings.omit({ replicas: true, calibration: true });
+
+export interface CalibrationResult {
+  /** What `writeCalibration` stores. */
+  readonly calibration: Calibration;
+  readonly fittedRequests: number;
+  readonly heldOutRequests: number;
+  readonly coefficients: readonly FittedCoefficient[];
+  /** HTTP and tokenizing. It is in the calibrated errors, but simulations leave it out. */
+  readonly outsideEngineSeconds: number;
+  readonly heldOut: readonly HeldOutError[];
+  readonly warnings: readonly string[];
+}
+
+/** Values are seconds. */
+export interface FittedCoefficient {
+  readonly name: CoefficientName;
+  readonly catalogue: number;
+  readonly fitted: number;
+  /** If not, other values fit about as well, and `fitted` leans on the catalogue's. */
+  readonly determined: boolean;
+}
+
+export interface HeldOutError {
+  readonly metric: Metric;
+  readonly measuredMean: number;
+  readonly catalogue: RelativeError;
+  readonly calibrated: RelativeError;
+}
+
+export interface RelativeError {
+  /** Of the mean, signed: above 0 where the simulation is slower. */
+  readonly ofMean: number;
+  /** The median of the requests' absolute errors. */
+  readonly median: number;
+}
+
+const FEWEST_REQUESTS = 8;
+const MOST_REQUESTS = 10_000;
+const MOST_RUNS = 200;
+
+/** A coefficient that could move by more than about half is not determined. */
+const MOST_SLACK = 0.4;
+
+/** Scales the catalogue's step time until the engine repeats measured runs; see `readTimings`. */
+export function calibrate(
+  timings: readonly TimedRun[],
+  input: z.input<typeof calibrationSettings> = {},
+): CalibrationResult {
+  const settings = deploymentSettings.parse(parseSettings(calibrationSettings, input));
+  // The server ran these requests, so none was too long for it.
+  const deployment = { ...resolveDeployment(settings), maxModelLen: 2 ** 30 };
+  const warnings = [...deployment.caveats, ...timings.flatMap((run) => run.warnings)];
+  const runs = usableRuns(timings, deployment, warnings);
+  const fit = fitFactors(runs, deployment);
+  const stepCost = scaleCost(deployment.stepCost, fit.factors);
+  const coefficients = coefficientsOf(deployment, fit);
+  const undetermined = coefficients.filter((c) => !c.determined).map((c) => COEFFICIENTS[c.name]);
+  const heldOut = heldOutErrors(runs, deployment, { ...deployment, stepCost }, fit.outsideSeconds);
+  const held = runs.flatMap((run) => run.requests.map((_, r) => isHeldOut(run, r)));
+  const { model, gpu, tp } = deployment;
+  const types = numberTypes(place(settings));
+  return {
+    calibration: {
+      model,
+      gpu,
+      tp,
+      types,
+      stepCost,
+      undetermined: undetermined.map((c) => c.label),
+    },
+    fittedRequests: held.filter((isHeld) => !isHeld).length,
+    heldOutRequests: held.filter((isHeld) => isHeld).length,
+    coefficients,
+    outsideEngineSeconds: fit.outsideSeconds,
+    heldOut,
+    warnings: [
+      ...warnings,
+      ...runs.flatMap((run) => mismatches(run, { ...deployment, stepCost })),
+      ...poorFit(heldOut),
+      ...undetermined.map(
+        ({ label, remedy }) => `the timings cannot determine "${label}"; add ${remedy}`,
+      ),
+    ],
+  };
+}
+
+function usableRuns(
+  timings: readonly TimedRun[],
+  { kvTokens }: Deployment,
+  warnings: string[],
+): TimedRun[] {
+  if (timings.length > MOST_RUNS) throw new InputError(`more than the limit of ${MOST_RUNS} runs`);
+  const all = timings.flatMap(({ requests }) => requests);
+  const timed = all.filter(({ ttft, latency }) => ttft > 0 || latency > 0).length;
+  if (timed < FEWEST_REQUESTS) {
+    const places = timings.map((run) => run.place).join(', ');
+    throw new InputError(
+      `${places}: ${plural(timed, 'timed request')}; a fit needs ${FEWEST_REQUESTS}`,
+    );
+  }
+  const share =
+    all.length > MOST_REQUESTS ? Math.floor(MOST_REQUESTS / timings.length) : all.length;
+  return timings.map((run) => {
+    const requests = run.requests.slice(0, share);
+    if (requests.length < run.requests.length) {
+      warnings.push(`${run.place}: only its first ${formatCount(share)} requests are used`);
+    }
+    const longest = Math.max(0, ...requests.map((r) => r.promptTokens + r.outputTokens));
+    if (longest > kvTokens) {
+      throw new InputError(
+        `${run.place}: a request of ${formatCount(longest)} tokens cannot fit a pool of ` +
+          `${formatCount(kvTokens)}; give the server's --model, --gpu, --tp or --gpu-blocks`,
+      );
+    }
+    return { ...run, requests };
+  });
+}
+
+function coefficientsOf({ stepCost }: Deployment, { factors, slack }: Fit): FittedCoefficient[] {
+  const values = coefficientValues(stepCost);
+  return (Object.entries(factors) as [CoefficientName, number][]).map(([name, factor]) => ({
+    name,
+    catalogue: values[name],
+    fitted: values[name] * factor,
+    determined: (slack[name] ?? Number.POSITIVE_INFINITY) <= MOST_SLACK,
+  }));
+}
+
+function heldOutErrors(
+  runs: readonly TimedRun[],
+  catalogue: Deployment,
+  calibrated: Deployment,
+  outside: number,
+): HeldOutError[] {
+  const held = runs.flatMap((run) => {
+    const [before, after] = [replay(run, catalogue), replay(run, calibrated)];
+    const requests = [...run.requests.keys()].filter((r) => isHeldOut(run, r));
+    return requests.map((r) => ({ run, r, before, after }));
+  });
+  return (['ttft', 'tpot', 'latency'] as const).flatMap((metric) => {
+    const timed = held.filter(({ run, r }) => measured(metric, run.requests[r]) > 0);
+    if (timed.length === 0) return [];
+    const real = timed.map(({ run, r }) => measured(metric, run.requests[r]));
+    const before = timed.map(({ run, r, before }) => simulated(metric, run, before, r, 0));
+    const after = timed.map(({ run, r, after }) => simulated(metric, run, after, r, outside));
+    return {
+      metric,
+      measuredMean: mean(real),
+      catalogue: relativeError(before, real),
+      calibrated: relativeError(after, real),
+    };
+  });
+}
+
+function relativeError(times: readonly number[], real: readonly number[]): RelativeError {
+  const errors = Float64Array.from(times, (time, i) => Math.abs(time / real[i] - 1));
+  return { ofMean: mean(times) / mean(real) - 1, median: quantile(errors, 0.5) };
+}
+
+function mean(values: readonly number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
+/** Signs that the run was not measured on this deployment, or not from an empty cache. */
+function mismatches(run: TimedRun, deployment: Deployment): string[] {
+  const warnings: string[] = [];
+  const served = run.model && catalogueModel(run.model)?.name;
+  if (served && served !== deployment.model) {
+    warnings.push(`${run.place}: was measured on ${served}, but --model is ${deployment.model}`);
+  }
+  const { cachedTokens } = replay(run, deployment);
+  let [prompts, apart] = [0, 0];
+  for (const [r, request] of run.requests.entries()) {
+    if (request.cachedTokens < 0) continue;
+    prompts += request.promptTokens;
+    apart += Math.abs(request.cachedTokens - cachedTokens[r]);
+  }
+  if (apart > 0.05 * prompts) {
+    warnings.push(
+      `${run.place}: the server's cache hits differ from the simulated ones for ` +
+        `${formatPercent(apart / prompts)} of prompt tokens, which skews the fit; check --gpu-blocks`,
+    );
+  }
+  return warnings;
+}
+
+function poorFit(heldOut: readonly HeldOutError[]): string[] {
+  if (heldOut.length === 0) return ['the runs are too short to hold out any timed request'];
+  const error = heldOut.find(({ metric }) => metric === 'latency')?.calibrated.median ?? 0;
+  if (error <= 0.15) return [];
+  return [
+    `the fit misses held-out latencies by ${formatPercent(error)}; check that the flags are the ` +
+      "server's, that it served nothing else, and that benchmark prompts did not repeat",
+  ];
+}

@@ -1,0 +1,103 @@
+import { InputError, messageOf } from '../../base/errors.js';
+import { plural } from '../../base/text.js';
+import { listFiles } from '../../trace/input/paths.js';
+import { openSource, type Source } from '../../trace/input/source.js';
+import type { Trace } from '../../trace/model.js';
+import { Notes } from '../../trace/notes.js';
+import { readTrace } from '../../trace/read.js';
+import type { TimedRun } from './timed-run.js';
+import { benchmarkRun, isBenchmark } from './vllm-bench.js';
+
+const MAX_BENCHMARK_CHARACTERS = 2 ** 28;
+
+/**
+ * Reads results of `vllm bench serve --save-detailed`, and traces that hold timings. Each file is one
+ * run, or one to a line where `--append-result` wrote it.
+ */
+export async function readTimings(paths: string | readonly string[]): Promise<TimedRun[]> {
+  const named = typeof paths === 'string' ? [paths] : paths;
+  if (named.includes('-')) throw new InputError('timings cannot be read from standard input');
+  const files = listFiles(named, new Notes());
+  if (files.length === 0) {
+    throw new InputError(named[0] ? `${named[0]}: the folder is empty` : 'name a file of timings');
+  }
+  const runs: TimedRun[] = [];
+  for (const file of files) {
+    const source = await openSource(file, () => {});
+    try {
+      if (isBenchmark(source.headText))
+        runs.push(...benchmarkRuns(await textOf(source), file.path));
+      else runs.push(traceRun(await readTrace(file.path), file.path));
+    } finally {
+      await source.close();
+    }
+  }
+  return runs;
+}
+
+/** Replays every request at its recorded time, whatever it waited for. */
+export function traceRun(trace: Trace, place: string): TimedRun {
+  const { count, arrival, branch, promptTokens, outputTokens, ttft, latency, cachedTokens } =
+    trace.requests;
+  const arrived = Array.from({ length: count }, (_, r) => r)
+    .filter((r) => Number.isFinite(arrival[r]))
+    .sort((a, b) => arrival[a] - arrival[b]);
+  if (!arrived.some((r) => ttft[r] > 0 || latency[r] > 0)) {
+    throw new InputError(
+      `${place}: holds no timings; give the output of "vllm bench serve --save-detailed", or a ` +
+        'trace whose requests have an arrival, a ttft and a latency',
+    );
+  }
+  const untimed = `${place}: left out ${plural(count - arrived.length, 'request')} with no arrival time`;
+  return {
+    place,
+    requests: arrived.map((r) => ({
+      branch: branch[r],
+      promptTokens: promptTokens[r],
+      outputTokens: Math.max(1, outputTokens[r]),
+      notBefore: arrival[r] - arrival[arrived[0]],
+      ttft: ttft[r],
+      latency: latency[r],
+      cachedTokens: cachedTokens[r],
+    })),
+    concurrency: Number.POSITIVE_INFINITY,
+    content: trace.branches,
+    warnings: [...trace.warnings, ...(arrived.length < count ? [untimed] : [])],
+  };
+}
+
+async function textOf(source: Source): Promise<string> {
+  let text = '';
+  for await (const part of source.text()) {
+    text += part;
+    if (text.length > MAX_BENCHMARK_CHARACTERS) {
+      const limit = MAX_BENCHMARK_CHARACTERS / 2 ** 20;
+      throw new InputError(`${source.path}: larger than the limit of ${limit} MiB`);
+    }
+  }
+  return text;
+}
+
+function benchmarkRuns(text: string, path: string): TimedRun[] {
+  const lines = text
+    .split(/\r\n?|\n/)
+    .map((line, i) => ({ line: line.trim(), place: `${path}:${i + 1}` }))
+    .filter(({ line }) => line !== '');
+  const isOnePerLine = lines.length > 1 && /^\{.*\}$/s.test(lines[0].line);
+  const documents = isOnePerLine ? lines : [{ line: text, place: path }];
+  return documents.flatMap(({ line, place }) => {
+    const content = parseJson(line, place);
+    if (!Array.isArray(content)) return [benchmarkRun(content, place)];
+    return content.map((item, i) => benchmarkRun(item, `${place}[${i}]`));
+  });
+}
+
+function parseJson(text: string, place: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    // The parser's message may quote the file, and so a generated text.
+    const position = /at position \d+/.exec(messageOf(error))?.[0];
+    throw new InputError(`${place}: not valid JSON, or cut off${position ? ` (${position})` : ''}`);
+  }
+}

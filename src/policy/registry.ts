@@ -47,11 +47,11 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
   hrrn: { summary: 'Fewest missing first, with smooth aging, and LRU', mix: 'order=hrrn' },
   cachewise: {
     summary: 'Fewest missing first; evicts by expected tool time',
-    mix: 'order=prefix:eviction=cachewise',
+    mix: 'order=prefix:eviction=cachewise:queued=oldest',
   },
   'cachewise-oracle': {
     summary: 'CacheWise, told the true length of every gap',
-    mix: 'order=prefix:eviction=cachewise:predictor=oracle:humansFirst=false',
+    mix: 'order=prefix:eviction=cachewise:queued=oldest:predictor=oracle:humansFirst=false:forget=1e8',
   },
   continuum: {
     summary: 'Pins through a tool call; older sessions first',

@@ -111,12 +111,12 @@ describe('evictions', () => {
   it.each(['cachewise', 'infercept'])('%s keeps wanted, tool, person, abandoned', async (spec) => {
     const items = {
       abandoned: { ...idle(BASH), state: 'abandoned' },
-      person: idle([], { since: 3000 }),
+      person: idle([], { since: 1000 }),
       tool: idle(BASH),
-      wanted: { ...idle([]), state: 'wanted' },
+      wanted: { ...idle([]), state: 'wanted', wantedAt: 999 },
     };
     const policy = await evictionOf(spec);
-    expect(ranked(policy, items, engineAt(3000))).toEqual([
+    expect(ranked(policy, items, engineAt(1000))).toEqual([
       'wanted',
       'tool',
       'person',
@@ -124,6 +124,18 @@ describe('evictions', () => {
     ]);
     const preempted = { ...items.wanted, gap: undefined };
     expect(policy.key(preempted, engineAt(0))).toBe(policy.key(items.wanted, engineAt(0)));
+  });
+
+  it.each(['cachewise', 'infercept'])('%s gives up on a call that never returns', async (spec) => {
+    const items = { dead: idle(BASH), person: idle([], { since: 1700 }) };
+    expect(ranked(await evictionOf(spec), items, engineAt(1800))).toEqual(['person', 'dead']);
+  });
+
+  it('keeps the context of the request that is next in order of arrival', async () => {
+    const wanted = (wantedAt) => ({ ...idle(BASH), state: 'wanted', wantedAt });
+    const items = { last: wanted(9), next: wanted(1) };
+    const policy = await evictionOf('eviction=cachewise');
+    expect(ranked(policy, items, engineAt(10))).toEqual(['next', 'last']);
   });
 
   it('cachewise keeps the quick tool, and does not protect an overdue call', async () => {

@@ -1,7 +1,5 @@
-import { z } from 'zod';
-import type { EvictionPolicy } from '../contract.js';
 import { definePart } from '../part.js';
-import { CLASS_KEYS } from './classes.js';
+import { byRemainingWait, classParameters } from './classes.js';
 
 export const cachewiseEviction = definePart({
   summary: 'The context with the longest expected wait still to come is evicted first',
@@ -10,24 +8,11 @@ export const cachewiseEviction = definePart({
     'Keys are renewed at every decision point, not every third step.',
     'Durations are learned online, unless a model file is given; the paper trains offline.',
     'An overdue call expects a long wait. The released predictor answers 0, which protects it best.',
+    'As in the chughtapan/vllm fork, a session that stays silent is forgotten.',
     'Contexts whose request already waits go last, and those left behind by compaction go first.',
   ],
-  parameters: z.object({
-    humansFirst: z
-      .boolean({ error: 'must be true or false' })
-      .default(true)
-      .describe('evict every session that waits for a person before any that waits for a tool'),
-  }),
+  parameters: classParameters,
   predictor: 'cachewise',
-  create(_context, { humansFirst }): EvictionPolicy {
-    const person = humansFirst ? CLASS_KEYS.person : 0;
-    return {
-      key({ state, gap }, { now }) {
-        if (state === 'abandoned') return CLASS_KEYS.abandoned;
-        if (state === 'wanted' || !gap) return CLASS_KEYS.wanted;
-        const remaining = gap.forecast.expectedRemaining(now - gap.since);
-        return gap.calls.length === 0 ? person + remaining : remaining;
-      },
-    };
-  },
+  create: (_context, values) =>
+    byRemainingWait(values, (gap, elapsed) => gap.forecast.expectedRemaining(elapsed)),
 });

@@ -1,7 +1,5 @@
-import { z } from 'zod';
-import type { EvictionPolicy } from '../contract.js';
 import { definePart } from '../part.js';
-import { CLASS_KEYS } from './classes.js';
+import { byRemainingWait, classParameters } from './classes.js';
 
 export const inferceptEviction = definePart({
   summary: 'The session whose tool calls have lately taken longest is evicted first',
@@ -11,14 +9,9 @@ export const inferceptEviction = definePart({
     "Before a session's first tool gap, and past its average, the time elapsed is the estimate.",
     'As in cachewise, replies without calls go first, and contexts whose request waits go last.',
   ],
-  parameters: z.object({}),
-  create: (): EvictionPolicy => ({
-    key({ state, gap }, { now }) {
-      if (state === 'abandoned') return CLASS_KEYS.abandoned;
-      if (state === 'wanted' || !gap) return CLASS_KEYS.wanted;
-      if (gap.calls.length === 0) return CLASS_KEYS.person;
-      const elapsed = now - gap.since;
-      return Math.max(gap.averageToolSeconds || 0, elapsed);
-    },
-  }),
+  parameters: classParameters,
+  create: (_context, values) =>
+    byRemainingWait(values, (gap, elapsed) =>
+      gap.calls.length === 0 ? elapsed : Math.max(gap.averageToolSeconds || 0, elapsed),
+    ),
 });

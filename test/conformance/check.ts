@@ -1,0 +1,32 @@
+import type { EngineFactory } from '../../src/engine/contract.js';
+import { Replay } from './replay.js';
+import { isLegacy, type Vector } from './vector.js';
+
+/** 0.10.2 counts a blocked request again in every step, which the engine has no reason to copy. */
+const RECOUNTED = ['prefix_cache_queries', 'prefix_cache_hits'];
+
+/** Every way in which an engine departs from a vector: step by step, and then with leaps. */
+export function differences(vector: Vector, createEngine: EngineFactory): string[] {
+  const { steps, requests, totals } = vector.expected;
+  const kept = Object.entries(totals).filter(
+    ([name]) => !(isLegacy(vector) && RECOUNTED.includes(name)),
+  );
+  return [false, true].flatMap((leaps) => {
+    const replay = new Replay(vector, createEngine, leaps);
+    const found = [
+      ...(leaps ? [] : steps.flatMap((step, i) => compare(`step ${i}`, step, replay.steps[i]))),
+      ...Object.entries(requests).flatMap(([id, one]) =>
+        compare(`request ${id}`, one, replay.requests[id]),
+      ),
+      ...compare('totals', Object.fromEntries(kept), replay.totals),
+    ];
+    return found.map((difference) => (leaps ? `with leaps, ${difference}` : difference));
+  });
+}
+
+function compare<T extends object>(place: string, expected: T, actual: T | undefined): string[] {
+  return Object.entries(expected).flatMap(([field, value]) => {
+    const [wanted, got] = [value, actual?.[field as keyof T]].map((side) => JSON.stringify(side));
+    return wanted === got ? [] : [`${place}: ${field} is ${got}, and vLLM has ${wanted}`];
+  });
+}

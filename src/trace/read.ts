@@ -61,6 +61,12 @@ export async function readTrace(
   return trace;
 }
 
+function notATrace({ path, headText }: Source, brokenLine: number | undefined): InputError {
+  if (headText.trim() === '') return new InputError(`${path}: is empty`);
+  if (brokenLine) return new InputError(`${path}:${brokenLine}: the JSON is cut off or not valid`);
+  return new InputError(`${path}: not a trace in a known format (${formatNames()})`);
+}
+
 function formatNames(): string {
   return [...recordFormats, ...byteFormats].map(({ name }) => name).join(', ');
 }
@@ -79,16 +85,18 @@ class TraceReader implements Reading {
   /** Resolves to false for a file in a folder that is no trace. */
   async readFile(file: InputFile, onBytes: (count: number) => void): Promise<boolean> {
     const source = await openSource(file, onBytes);
+    const records = new RecordFile(
+      source,
+      recordFormats,
+      (format) => this.readerOf(format),
+      this.notes,
+    );
     try {
-      if (await this.readSource(source)) return true;
+      if ((await this.readBytes(source)) || (await records.read())) return true;
     } finally {
       await source.close();
     }
-    if (file.folder === undefined) {
-      const isEmpty = source.headText.trim() === '';
-      const cause = isEmpty ? 'is empty' : `not a trace in a known format (${formatNames()})`;
-      throw new InputError(`${source.path}: ${cause}`);
-    }
+    if (file.folder === undefined) throw notATrace(source, records.brokenLine());
     this.notes.add('Skipped {file} in no known trace format', 1, file.path);
     return false;
   }
@@ -107,16 +115,9 @@ class TraceReader implements Reading {
     return builder.finish(about);
   }
 
-  private async readSource(source: Source): Promise<boolean> {
+  private async readBytes(source: Source): Promise<boolean> {
     const format = byteFormats.find((candidate) => candidate.recognises(source));
-    if (!format) {
-      return new RecordFile(
-        source,
-        recordFormats,
-        (found) => this.readerOf(found),
-        this.notes,
-      ).read();
-    }
+    if (!format) return false;
     if (!format.isOwn) this.origins.add(format.name);
     await format.read(source, this);
     return true;

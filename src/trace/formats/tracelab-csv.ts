@@ -18,6 +18,11 @@ const REQUIRED = [
 ] as const;
 type ColumnName = (typeof REQUIRED)[number] | 'arrival_time';
 
+const UNITS: Partial<Record<ColumnName, RegExp>> = {
+  tool_wait_after_ms: / ?ms$/,
+  arrival_time: / ?ms$/,
+};
+
 interface Round {
   readonly promptTokens: number;
   readonly keptTokens: number;
@@ -38,7 +43,11 @@ export const tracelabCsv: ByteFormat = {
       const id = nameOf(cells[columns.session_id]);
       if (id === '') throw wrongField('session_id', 'a name', id);
       const number = (name: ColumnName): string =>
-        plainNumber(cells[columns[name]] ?? '', name, header.separator);
+        plainNumber(
+          (cells[columns[name]] ?? '').replace(UNITS[name] ?? '', ''),
+          name,
+          header.separator,
+        );
       const index = tokensOf(number('round_idx'), 'round_idx');
       const rounds = sessions.get(id) ?? new Map<number, Round>();
       if (rounds.has(index)) throw new InputError(`session ${id} has round_idx ${index} twice`);

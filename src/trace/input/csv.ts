@@ -51,6 +51,10 @@ export async function readRows(
     const filled = cells.findLastIndex((cell) => cell !== '') + 1;
     if (filled === 0 || (cells[0].startsWith('#') && filled === 1)) return;
     if (cells.every((cell, i) => columnKey(cell) === (header.names[i] ?? ''))) return;
+    if (isUnitsOrTotal(cells)) {
+      notes.add('Skipped {row} of units or totals', 1, `${source.path}:${line}`);
+      return;
+    }
     if (short) throw wrongWidth(short.line, short.cells);
     if (filled > header.names.length) throw wrongWidth(line, filled);
     try {
@@ -75,7 +79,7 @@ export async function readRows(
     skip_empty_lines: true,
     on_record: (cells: string[], { lines }) =>
       void accept(
-        cells.map((cell) => cell.trim()),
+        cells.map((cell) => cell.normalize('NFKC').trim()),
         lines,
       ),
   });
@@ -88,7 +92,12 @@ export async function readRows(
   if (short) notes.add('Skipped {cut-off last line}', 1, `${source.path}:${short.line}`);
 }
 
-const GROUPED = /^\d{1,3}([ ,.'’_\u00a0\u202f])\d{3}(\1\d{3})*([.,]\d+)?$/;
+function isUnitsOrTotal(cells: readonly string[]): boolean {
+  const isUnits = cells.every((cell) => /^[([]?(|ms|s|tokens?|count|-)[)\]]?$/i.test(cell));
+  return isUnits || /^((grand |sub)?totals?|sum):?$/i.test(cells[0]);
+}
+
+const GROUPED = /^\d{1,3}([ ,.'’_])\d{3}(\1\d{3})*([.,]\d+)?$/;
 
 /** Rewrites a number's cell as `Number` reads it, where only one reading is possible. */
 export function plainNumber(cell: string, field: string, separator: string): string {

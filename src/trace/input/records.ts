@@ -9,14 +9,16 @@ import { splitterFor } from './split.js';
 
 /** How many records may stand before the first that shows the format. */
 const DETECTION_RECORDS = 200;
+/** Beyond this, the pattern that mends a record could run out of stack. */
+const MAX_MENDED_LENGTH = 2 ** 22;
 
 interface Entry {
   /** Absent where the text is not a JSON object. */
   readonly record: JsonObject | undefined;
   readonly line: number;
   readonly isLast: boolean;
-  /** A title or a comment: it does not even start as JSON does. */
-  readonly isProse: boolean;
+  readonly isMended: boolean;
+  readonly text: string;
 }
 
 /** Detects the format of one file's records, and hands them to that format's reader. */
@@ -42,13 +44,7 @@ export class RecordFile {
     const isBinary = source.headText.slice(0, 512).includes('\0');
     if (isBinary || !/^[ \t[]*\{/m.test(source.headText)) return false;
     const splitter = splitterFor(source.headText, (text, isLast) => {
-      if (this.hasGivenUp()) return;
-      this.accept({
-        record: parse(text),
-        line: splitter.line,
-        isLast,
-        isProse: !/^[[{"]/.test(text),
-      });
+      if (!this.hasGivenUp()) this.accept(entryOf(text, splitter.line, isLast));
     });
     const atLine = (step: () => void): void => {
       try {
@@ -67,6 +63,13 @@ export class RecordFile {
     atLine(() => splitter.end());
     this.chosen?.reader.endFile?.();
     return this.chosen !== undefined;
+  }
+
+  /** After `read` has found no format: where the JSON is broken, if that may be why. */
+  brokenLine(): number | undefined {
+    const [first] = this.undetected;
+    const isBroken = first?.text.startsWith('{') && this.undetected.every(({ record }) => !record);
+    return isBroken ? first.line : undefined;
   }
 
   private hasGivenUp(): boolean {
@@ -92,6 +95,10 @@ export class RecordFile {
     if (entry.record) {
       this.damagedInARow = 0;
       this.hasRecords = true;
+      if (entry.isMended) {
+        const place = `${this.source.path}:${entry.line}`;
+        this.notes.add('Read past NaN, Infinity or a stray comma in {record}', 1, place);
+      }
       this.checkFormat(entry.record, format);
       reader.read(entry.record, entry.line);
     } else {
@@ -110,9 +117,11 @@ export class RecordFile {
     );
   }
 
-  private skip({ line, isLast, isProse }: Entry, format: RecordFormat): void {
-    const isTitle = isProse && !this.hasRecords;
-    if (!format.toleratesDamage && !isLast && !isTitle) throw new InputError('not a JSON object');
+  private skip({ line, isLast, text }: Entry, format: RecordFormat): void {
+    const isRemark = /^(#|\/\/|```)/.test(text) || (!this.hasRecords && !/^[[{"]/.test(text));
+    if (!format.toleratesDamage && !isLast && !isRemark) {
+      throw new InputError('not a valid JSON object');
+    }
     if (++this.damagedInARow > LIMITS.damagedLines) {
       throw new InputError(
         `more than ${formatCount(LIMITS.damagedLines)} lines in a row are not JSON`,
@@ -122,6 +131,12 @@ export class RecordFile {
   }
 }
 
+function entryOf(text: string, line: number, isLast: boolean): Entry {
+  const exact = parse(text);
+  const record = exact ?? parse(mended(text));
+  return { record, line, isLast, isMended: record !== exact, text };
+}
+
 function parse(text: string): JsonObject | undefined {
   try {
     const value: unknown = JSON.parse(text);
@@ -129,4 +144,13 @@ function parse(text: string): JsonObject | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** Python writes NaN and Infinity, and people leave a comma after the last item. */
+function mended(text: string): string {
+  if (text.length > MAX_MENDED_LENGTH) return text;
+  return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|NaN|-?Infinity|,(?=\s*(?:[}\]]|$))/g, (match) => {
+    if (match.startsWith('"')) return match;
+    return match === ',' ? '' : 'null';
+  });
 }

@@ -173,6 +173,7 @@ describe("TraceLab's CSV", () => {
       `My "runs\n\n${replayCsv.replace('round_idx', ' Round Idx ')}`,
     ],
     ['semicolons and decimal commas', replayCsv.replaceAll(',', ';').replaceAll('.', ',')],
+    ['units in cells', replayCsv.replace('20000', '20000 ms')],
     ['tabs', replayCsv.replaceAll(',', '\t')],
     ['thousands', replayCsv.replace('12000', '"12,000"').replace('1500.5', '"1,500.5"')],
     [
@@ -195,6 +196,12 @@ describe("TraceLab's CSV", () => {
     [`${header}\n`, 'holds no requests'],
   ])('names the cause: %#', async (text, message) => {
     await expect(read(text)).rejects.toThrow(message);
+  });
+
+  test('rows of units and totals are no sessions', async () => {
+    const trace = await read([header, ',,tokens,,,ms,ms', ...rows, 'Total,3,1,2,3,4,5'].join('\n'));
+    expect(trace.requests).toEqual((await read(replayCsv)).requests);
+    expect(trace.warnings.join()).toContain('2 rows of units or totals');
   });
 
   test('a cut-off last line is skipped and counted', async () => {

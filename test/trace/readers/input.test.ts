@@ -81,6 +81,16 @@ describe('a file reads the same', () => {
 });
 
 describe('damage', () => {
+  test.each([
+    ['NaN', text.replace('{', '{"note":"NaN,}","cost":NaN,')],
+    ['commas after lines and items', text.replaceAll(']}', ',]},')],
+    ['a comment and a code fence', `\`\`\`\n${text.replace('\n', '\n# later\n')}\`\`\`\n`],
+  ])('%s: counted, and no request is lost', async (_, content) => {
+    const trace = await read(content);
+    expect(trace.requests).toEqual((await read(text)).requests);
+    expect(trace.warnings).toHaveLength(2);
+  });
+
   test('a cut-off last line is skipped and counted', async () => {
     const trace = await read(text.slice(0, -9));
     expect(trace.requests.count).toBe(2);
@@ -90,7 +100,7 @@ describe('damage', () => {
   test("a bad line is counted in a client's log, and an error in a data set", async () => {
     expect((await read(`{"type":\n${jsonl(log)}`)).warnings[0]).toContain('trace:1');
     expect(await refusal(read(text.replace('\n', '\n{"a\n')))).toMatch(
-      /trace:2: not a JSON object$/,
+      /trace:2: not a valid JSON object$/,
     );
   });
 
@@ -100,6 +110,7 @@ describe('damage', () => {
     [jsonl([...log, mooncakeRows[0]]), 'trace:3: a mooncake record in a claude-code file'],
     [gzipSync(text).subarray(0, 40), 'its gzip data is cut off'],
     ['', 'is empty'],
+    ['{"id":"a","requests":[', 'trace:1: the JSON is cut off'],
     [`log.jsonl${'\0'.repeat(503)}${jsonl(log)}`, 'not a trace in a known format'],
     ['{"name":"shop"}', 'not a trace in a known format'],
     [Buffer.from([0, 1, 2, 200]), 'not a trace in a known format'],

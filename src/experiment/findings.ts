@@ -38,6 +38,7 @@ export interface TraceIdentity {
   readonly hash: string;
   readonly formats: readonly string[];
   readonly synthetic: boolean;
+  /** Without sub-agents. */
   readonly sessions: number;
   readonly requests: number;
 }

@@ -43,6 +43,8 @@ export interface Candidate {
   /** Of one replica. */
   readonly deployment: Deployment;
   readonly dollarsPerReplicaHour: number;
+  /** The share of the trace's requests that it can never run. Its figures leave them out. */
+  readonly rejectedShare: number;
   /**
    * The most root sessions at once that one replica sustains: for the median resample of the
    * trace's sessions, for an unlucky one and for a lucky one. 0 if even one session misses.

@@ -1,3 +1,4 @@
+import type { Deployment } from '../../hardware/deployment.js';
 import type { RunsOn } from '../../policy/contract.js';
 import type { RunResult } from '../../sim/result.js';
 import type { Measurement, Objective, TraceIdentity } from '../findings.js';
@@ -28,6 +29,8 @@ export interface SweepResult {
   /** One for each cell that finished: a combination of the axes and a seed. */
   readonly rows: readonly SweepRow[];
   readonly failures: readonly SweepFailure[];
+  /** Where the step times of its cells come from. */
+  readonly stepCostSources: readonly Deployment['stepCostSource'][];
   readonly warnings: readonly string[];
 }
 

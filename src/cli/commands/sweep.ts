@@ -1,0 +1,60 @@
+import { formatCount, plural, printable } from '../../base/text.js';
+import { writeSweep } from '../../experiment/sweep/files.js';
+import { sweepSettings } from '../../experiment/sweep/settings.js';
+import { sweep } from '../../experiment/sweep/sweep.js';
+import { formatFailures, formatSweep } from '../../report/terminal/sweep.js';
+import { readSettings, readTrace } from '../../trace/read.js';
+import { inspectTrace } from '../../trace/stats/inspect.js';
+import { defineCommand } from '../command.js';
+import { jsonSetting, outSetting, ProgressBar, printJson, printWarnings } from '../output.js';
+
+export default defineCommand({
+  operands: { usage: '<trace...>', help: 'files or folders of any known format' },
+  settings: sweepSettings.extend({
+    ...readSettings.shape,
+    json: jsonSetting,
+    out: outSetting.meta({
+      ...outSetting.meta(),
+      description: 'write CSV, Arrow and an HTML report here; a sweep resumes from this folder',
+    }),
+  }),
+  examples: [
+    'kvsim sweep ~/.claude/projects --policy vllm,keepwarm --concurrency 8,16,32 --draw 500',
+    'kvsim sweep trace.arrow --config grid.json --seeds 5 --out sweep',
+    'kvsim sweep trace.arrow --config grid.json --queue redis://127.0.0.1:6379 --out sweep',
+  ],
+  async run({ json, out, hashBlockSize, ...settings }, paths) {
+    const reading = new ProgressBar();
+    const trace = await readTrace(paths, {
+      hashBlockSize,
+      onProgress: (done) => reading.update('reading', done),
+    }).finally(() => reading.clear());
+    const bar = new ProgressBar();
+    const result = await sweep(trace, settings, {
+      resumeIn: out,
+      onProgress: (done) => bar.update('simulating', done),
+      onNote: (note) => {
+        bar.clear();
+        console.error(printable(note));
+      },
+    }).finally(() => bar.clear());
+
+    if (json) printJson(result);
+    else {
+      printWarnings(result.warnings);
+      console.log(formatSweep(result));
+    }
+    if (out) {
+      await writeSweep(out, result);
+      const { writeSweepReport } = await import('../../report/write.js');
+      const report = await writeSweepReport(out, result, inspectTrace(trace));
+      console.error(printable(`Wrote ${report}, with sweep.csv, sweep.arrow and sweep.json.`));
+    }
+    const { failures, rows } = result;
+    if (failures.length === 0) return;
+    console.error(formatFailures(result));
+    throw new Error(
+      `${formatCount(failures.length)} of ${plural(failures.length + rows.length, 'cell')} failed`,
+    );
+  },
+});

@@ -1,0 +1,17 @@
+export * from './calibration/index.js';
+export { type CompareOptions, comparePolicies, compareSettings } from './compare.js';
+export type { Estimate, Measurement, Objective, TraceIdentity } from './findings.js';
+export { type PlanOptions, plan } from './plan/plan.js';
+export type { Candidate, Demand, Fleet, LoadPoint, Plan, Upgrade } from './plan/result.js';
+export type { PlanSettings } from './plan/settings.js';
+export { type SweepWorker, startWorker, type WorkerOptions } from './runners/worker.js';
+export { writeSweep } from './sweep/files.js';
+export type {
+  SweepCurve,
+  SweepFailure,
+  SweepPoint,
+  SweepResult,
+  SweepRow,
+} from './sweep/result.js';
+export type { SweepSettings } from './sweep/settings.js';
+export { type SweepOptions, sweep } from './sweep/sweep.js';

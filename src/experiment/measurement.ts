@@ -1,0 +1,66 @@
+import { formatPercent } from '../base/text.js';
+import type { Estimate, Measurement, Objective } from './findings.js';
+import { strains } from './objectives.js';
+import { estimate } from './statistics.js';
+import type { Outcome } from './trial.js';
+
+/** A fall in hit rate of more than this, from the lightest load, is thrashing. */
+const CLIFF_DROP = 0.05;
+
+/** Rejecting this much more of the requests than another is serving a lighter workload. */
+const REJECTED_SLACK = 0.005;
+
+type Result = Outcome['result'];
+
+/** The worst latency as a multiple of its bound: at most 1 if every objective is met. */
+export function strainOf(objectives: readonly Objective[], outcome: Outcome): number {
+  if (outcome.result.requests === 0) return Number.POSITIVE_INFINITY;
+  return Math.max(...strains(objectives, outcome.latencies));
+}
+
+/** Those that may be compared: the longest requests cost most, so rejecting them flatters. */
+export function rejectingFewest<T>(choices: readonly T[], shareOf: (choice: T) => number): T[] {
+  const fewest = choices.reduce((lowest, choice) => Math.min(lowest, shareOf(choice)), 1);
+  return choices.filter((choice) => shareOf(choice) <= fewest + REJECTED_SLACK);
+}
+
+/** A sentence to follow an answer; empty if nothing is rejected. */
+export function rejectedNote(share: number): string {
+  if (share === 0) return '';
+  const amount = share < 0.001 ? 'under 0.1%' : formatPercent(share);
+  return ` That leaves out ${amount} of the requests, rejected as too long.`;
+}
+
+/** Summarises the outcomes of one setting under several seeds. */
+export function measure(
+  objectives: readonly Objective[],
+  outcomes: readonly Outcome[],
+): Measurement {
+  const each = (pick: (result: Result) => number): number[] =>
+    outcomes.map(({ result }) => pick(result));
+  const amount = (pick: (result: Result) => number): Estimate => estimate(each(pick));
+  const share = (pick: (result: Result) => number): Estimate => estimate(each(pick), 1);
+  return {
+    seeds: outcomes.length,
+    seedsMet: outcomes.filter((outcome) => strainOf(objectives, outcome) <= 1).length,
+    objectives: objectives.map((_, i) => estimate(outcomes.map(({ latencies }) => latencies[i]))),
+    hitRate: share((result) => result.hitRate),
+    rejectedShare: estimate(
+      outcomes.map(({ rejectedShare }) => rejectedShare),
+      1,
+    ),
+    requestsPerSecond: amount(
+      ({ requests, measuredSeconds }) => measuredSeconds && requests / measuredSeconds,
+    ),
+    meanTtft: amount((result) => result.ttft.mean),
+    longestQueueWait: amount((result) => result.queueWait.max),
+    meanSessionLlmTime: amount((result) => result.sessionLlmTime.mean),
+    busy: share((result) => result.busy),
+    prefilling: share((result) => result.prefilling),
+  };
+}
+
+/** The index of the first point that thrashes, or -1. The points are in ascending order of load. */
+export function cliffIndex(points: readonly Measurement[]): number {
+  return points.findIndex(({ hitRate }) => hitRate.mean < points[0].hitRate.mean - CLIFF_DROP);
+}

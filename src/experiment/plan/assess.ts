@@ -1,0 +1,125 @@
+import type { Deployment } from '../../hardware/deployment.js';
+import type { Objective } from '../findings.js';
+import { cliffIndex } from '../measurement.js';
+import type { Runner, TrialSettings } from '../trial.js';
+import { type Capacity, findCapacity, isNarrow } from './capacity.js';
+import { isMet, LoadTests, meanStrains, type Simulate } from './load-tests.js';
+import type { Candidate, LoadPoint, Upgrade } from './result.js';
+import { survey } from './survey.js';
+import { bindingResource, upgradesOf } from './upgrades.js';
+
+/** How often the resamples may be doubled to narrow the interval. */
+const DOUBLINGS = 2;
+const SURVEY_SEEDS = 3;
+const SURVEY_SHARE = 1 / 6;
+
+/** What every candidate of a plan is tested with. */
+export interface Bench {
+  readonly runner: Runner;
+  readonly objectives: readonly Objective[];
+  readonly maxRejected: number;
+  readonly seeds: readonly number[];
+  readonly draw: number;
+  readonly isDrawFixed: boolean;
+}
+
+export interface Subject {
+  readonly settings: TrialSettings;
+  readonly deployment: Deployment;
+}
+
+export type Assessment = Omit<
+  Candidate,
+  'label' | 'policy' | 'settings' | 'deployment' | 'fleet' | `dollars${string}`
+> & { readonly warnings: readonly string[] };
+
+export function simulator(bench: Bench, { settings, deployment }: Subject): Simulate {
+  const { runner, objectives } = bench;
+  return (load) => runner.run({ settings: { ...settings, ...load }, deployment, objectives });
+}
+
+/** All that a plan says of one replica. */
+export async function assess(bench: Bench, subject: Subject): Promise<Assessment> {
+  const { objectives, seeds } = bench;
+  // Each session once, and alone: what this rejects does not depend on a draw.
+  const settings = { ...subject.settings, concurrency: 1 };
+  const { result, rejectedShare, warnings } = await bench.runner.run({
+    ...subject,
+    settings,
+    objectives,
+  });
+  const facts = { runsOn: result.runsOn, rejectedShare, warnings };
+  if (rejectedShare > bench.maxRejected) return { ...facts, ...NO_CAPACITY };
+
+  const simulate = simulator(bench, subject);
+  const shortDraw = Math.ceil(bench.draw * SURVEY_SHARE);
+  const short = new LoadTests(simulate, objectives, seeds.slice(0, SURVEY_SEEDS), shortDraw);
+  const { tests, capacity } = await narrowCapacity(bench, simulate, await survey(short), short);
+  const curve = merged(short.points(), tests.points());
+  const upgrades = capacity.middle > 0 ? await tryUpgrades(bench, subject, tests, capacity) : [];
+  const missed = curve.find((point) => point.sessions > capacity.low && !isMet(point));
+  const strains = meanStrains(objectives, missed ?? curve[curve.length - 1]);
+  return {
+    ...facts,
+    maxSessions: capacity.middle,
+    maxSessionsLow: capacity.low,
+    maxSessionsHigh: capacity.high,
+    limitingObjective: strains.indexOf(Math.max(...strains)),
+    curve,
+    cliff: curve[cliffIndex(curve)]?.sessions ?? null,
+    binds: bindingResource(upgrades, capacity.middle),
+    upgrades,
+  };
+}
+
+const NO_CAPACITY = {
+  maxSessions: 0,
+  maxSessionsLow: 0,
+  maxSessionsHigh: 0,
+  limitingObjective: null,
+  curve: [],
+  cliff: null,
+  binds: null,
+  upgrades: [],
+};
+
+async function narrowCapacity(
+  bench: Bench,
+  simulate: Simulate,
+  firstGuess: number,
+  short: LoadTests,
+): Promise<{ tests: LoadTests; capacity: Capacity }> {
+  let guess = firstGuess;
+  let draw = bench.draw;
+  for (let doublings = 0; ; doublings++) {
+    const tests = new LoadTests(simulate, bench.objectives, bench.seeds, draw);
+    const capacity = await findCapacity(tests, guess, short.points());
+    if (isNarrow(capacity) || bench.isDrawFixed || doublings === DOUBLINGS)
+      return { tests, capacity };
+    guess = capacity.middle;
+    draw = 2 * tests.drawFor(guess);
+  }
+}
+
+/** Each upgrade meets the first seed's sessions again, so that the draw cancels out of its gain. */
+function tryUpgrades(
+  bench: Bench,
+  subject: Subject,
+  { objectives, seeds, draw }: LoadTests,
+  { bySeed: [before] }: Capacity,
+): Promise<Upgrade[]> {
+  return Promise.all(
+    upgradesOf(subject.deployment).map(async ({ deployment, ...upgrade }) => {
+      const simulate = simulator(bench, { ...subject, deployment });
+      const tests = new LoadTests(simulate, objectives, [seeds[0]], draw);
+      const [after] = await tests.capacities(before * 1.1);
+      return { ...upgrade, extraSessions: after - before };
+    }),
+  );
+}
+
+/** Where both have a load, the long runs stand. */
+function merged(short: readonly LoadPoint[], long: readonly LoadPoint[]): LoadPoint[] {
+  const byLoad = new Map([...short, ...long].map((point) => [point.sessions, point]));
+  return [...byLoad.values()].sort((a, b) => a.sessions - b.sessions);
+}

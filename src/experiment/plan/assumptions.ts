@@ -1,0 +1,63 @@
+import { formatCount, formatPercent, plural } from '../../base/text.js';
+import type { TraceIdentity } from '../findings.js';
+import { isNarrow } from './capacity.js';
+import { MOST_SESSIONS } from './crossing.js';
+import { isMet } from './load-tests.js';
+import { formatDollars, type Prices } from './prices.js';
+import type { Candidate } from './result.js';
+import type { ParsedPlanSettings } from './settings.js';
+
+const STEP_TIME = {
+  fitted: 'fitted to measurements of vLLM',
+  'data sheet': 'estimated from the data sheet',
+  calibrated: 'from your calibration',
+};
+
+export function assumptionsOf(
+  settings: ParsedPlanSettings,
+  trace: TraceIdentity,
+  candidates: readonly Candidate[],
+  prices: Prices,
+): string[] {
+  const { humans, maxGap, seeds, suffixError } = settings;
+  const timings = candidates.map(
+    ({ deployment: { model, gpu, stepCostSource } }) =>
+      `${model} on ${gpu} is ${STEP_TIME[stepCostSource]}`,
+  );
+  const hasHostCache = candidates.some(({ deployment }) => deployment.hostBlocks > 0);
+  const host = hasHostCache ? `; host cache ${formatDollars(prices.perHostGib)} a GiB-hour` : '';
+  const waits =
+    humans === 'keep'
+      ? 'A session that waits for a person is live'
+      : 'Waits for a person are cut out, and what follows one starts cold';
+  return [
+    `Every figure is simulated. Step time of ${[...new Set(timings)].join('; of ')}.`,
+    `Traffic is like the ${trace.synthetic ? 'synthetic ' : ''}trace's ${plural(trace.requests, 'request')}, whichever model served them. A session that ends is replaced at once, and its sub-agents come with it.`,
+    `${waits}; no gap lasts over ${formatCount(maxGap)} s (--max-gap).`,
+    'Warm-up and drain are left out. A request that arrives in between is followed to its end, and time held at the gateway counts as waiting.',
+    `The range holds the limit under another draw of this trace's sessions 19 times in 20, going by ${seeds} draws. It does not cover error in step time. Costs and fleets use its low end.`,
+    suffixError > 0
+      ? `The gateway's guess at a prompt's new tokens is off by ${formatPercent(suffixError)}.`
+      : "The gateway knows each prompt's size exactly (--suffix-error).",
+    `Prices of a GPU-hour are yours to set with --price: ${prices.describe()}${host}.`,
+  ];
+}
+
+/** What makes a candidate's figures less sure, or less comparable, than they look. */
+export function doubtsAbout(candidate: Candidate, recommended: Candidate | undefined): string[] {
+  const { label, maxSessionsLow: low, maxSessionsHigh: high, rejectedShare, curve } = candidate;
+  const island = curve.find(
+    (point) => point.sessions > Math.max(1.3 * high, high + 1) && isMet(point),
+  );
+  const rejectsMore = recommended && rejectedShare > recommended.rejectedShare;
+  return [
+    !isNarrow({ low, high }) &&
+      `the range of ${low} to ${high} sessions is wide; raise --draw or --seeds to narrow it`,
+    high >= MOST_SESSIONS && `the search ends at ${plural(MOST_SESSIONS, 'session')} a replica`,
+    island &&
+      `the objectives are met again at ${plural(island.sessions, 'session')}, past loads that miss them; the plan does not rely on that`,
+    rejectsMore &&
+      high > 0 &&
+      `it rejects ${formatPercent(rejectedShare)} of the requests, more than ${recommended.label}, so its figures are for a lighter workload`,
+  ].flatMap((doubt) => (doubt ? `${label}: ${doubt}.` : []));
+}

@@ -1,0 +1,43 @@
+import { prediction } from '../statistics.js';
+import { isMet, type LoadTests } from './load-tests.js';
+import type { LoadPoint } from './result.js';
+
+export interface Capacity {
+  readonly low: number;
+  readonly middle: number;
+  readonly high: number;
+  /** Not whole numbers. */
+  readonly bySeed: readonly number[];
+}
+
+/**
+ * Finds each seed's limit, and from their spread the range in which another seed's would fall.
+ * Every seed then has to meet the objectives at the low end, and at each lighter load that looked
+ * doubtful in the survey. One that misses there has its limit searched again, below that load.
+ */
+export async function findCapacity(
+  tests: LoadTests,
+  guess: number,
+  surveyed: readonly LoadPoint[],
+): Promise<Capacity> {
+  const doubtful = surveyed.filter(({ seeds, seedsMet }) => seedsMet < seeds / 2);
+  for (;;) {
+    const bySeed = await tests.capacities(guess);
+    const { mean, low, high } = prediction(bySeed);
+    const capacity = {
+      low: Math.floor(Math.min(...bySeed, Math.max(1, low))),
+      middle: Math.floor(mean),
+      high: Math.floor(Math.max(...bySeed, high)),
+      bySeed,
+    };
+    if (capacity.low === 0) return capacity;
+    const loads = doubtful.map(({ sessions }) => sessions).filter((load) => load < capacity.low);
+    const points = await Promise.all([...loads, capacity.low].map((load) => tests.point(load)));
+    if (points.every(isMet)) return capacity;
+  }
+}
+
+/** Whether the ends are within 30% or one session of each other. */
+export function isNarrow({ low, high }: Pick<Capacity, 'low' | 'high'>): boolean {
+  return high - low <= 1 || high <= 1.3 * low;
+}

@@ -1,0 +1,130 @@
+import { InputError, messageOf } from '../../base/errors.js';
+import { parseSettings } from '../../base/settings.js';
+import { VERSION } from '../../base/version.js';
+import { resolveDeployment } from '../../hardware/resolve.js';
+import type { Trace } from '../../trace/model.js';
+import { checkNames } from '../check.js';
+import type { TraceIdentity } from '../findings.js';
+import { axesOf, combinations, labelOf, parseLists, trialSettings, valuesOf } from '../grid.js';
+import { identify } from '../identity.js';
+import { objectivesOf } from '../objectives.js';
+import { startThreads } from '../runners/threads.js';
+import { consecutiveSeeds } from '../sweep/settings.js';
+import { distinctWarnings, type TrialSettings } from '../trial.js';
+import { recommendation, refusal } from './answer.js';
+import type { Subject } from './assess.js';
+import { assumptionsOf, doubtsAbout } from './assumptions.js';
+import { nearestMiss } from './choice.js';
+import { demandOf } from './demand.js';
+import { deployLines } from './deploy.js';
+import { Prices } from './prices.js';
+import type { Plan } from './result.js';
+import { type Entry, search } from './search.js';
+import {
+  candidateSettings,
+  type ParsedPlanSettings,
+  type PlanSettings,
+  planSettings,
+} from './settings.js';
+
+const MAX_CANDIDATES = 1000;
+
+/** A resample starts with enough sessions for about this many requests. */
+const REQUESTS_PER_DRAW = 30_000;
+const MIN_DRAW = 120;
+
+export interface PlanOptions {
+  /** Hears an estimate of the share of the work that is done. */
+  onProgress?: (fraction: number) => void;
+}
+
+/**
+ * Finds the most sessions that a replica of each candidate sustains within the objectives and, given
+ * a demand, the cheapest fleet. The same trace and settings give the same plan.
+ */
+export async function plan(
+  trace: Trace,
+  input: PlanSettings = {},
+  { onProgress = () => {} }: PlanOptions = {},
+): Promise<Plan> {
+  const settings = parseLists(planSettings, input);
+  const objectives = objectivesOf(settings);
+  await checkNames(settings);
+  const { demand, assumption } = demandOf(trace, settings);
+  const gpus = settings.gpu ?? [candidateSettings.shape.gpu.parse(undefined)];
+  const prices = new Prices(gpus, settings.price, settings.hostPrice);
+  const identity = identify(trace);
+  const entries = entriesOf(settings, prices);
+
+  const runner = await startThreads(
+    trace,
+    Math.min(settings.workers, entries.length * settings.seeds),
+  );
+  const bench = {
+    runner,
+    objectives,
+    maxRejected: settings.maxRejected,
+    seeds: consecutiveSeeds(settings.seed, settings.seeds),
+    draw: settings.draw ?? defaultDraw(identity),
+    isDrawFixed: settings.draw !== undefined,
+  };
+  const order = demand && { sessions: demand.sessions, spares: settings.spares };
+  const { candidates, best, warnings } = await search(bench, entries, order, onProgress).finally(
+    () => runner.close(),
+  );
+  if (candidates.length === 0) throw entries[0].error;
+
+  const shown = best ?? nearestMiss(candidates, objectives);
+  return {
+    version: VERSION,
+    trace: identity,
+    answer: best ? recommendation(best, demand) : refusal(shown, objectives, demand),
+    objectives,
+    demand,
+    candidates,
+    recommended: best ? candidates.indexOf(best) : null,
+    nearestMiss: best ? null : candidates.indexOf(shown),
+    deploy: best ? await deployLines(best) : [],
+    skipped: entries.flatMap(({ label, error }) =>
+      error ? { label, reason: messageOf(error) } : [],
+    ),
+    assumptions: [
+      ...(assumption ? [assumption] : []),
+      ...assumptionsOf(settings, identity, candidates, prices),
+    ],
+    warnings: [
+      ...trace.warnings,
+      ...distinctWarnings(warnings),
+      ...candidates.flatMap((one) => doubtsAbout(one, best)),
+    ],
+  };
+}
+
+function entriesOf(plan: ParsedPlanSettings, prices: Prices): Entry[] {
+  const axes = axesOf(candidateSettings.shape, plan);
+  const varying = axes.filter(({ values }) => values.length > 1).map(({ name }) => name);
+  const { humans, maxGap, suffixError } = plan;
+  return combinations(axes, 'candidates', MAX_CANDIDATES).map((values) => {
+    const settings = parseSettings(trialSettings, { ...values, humans, maxGap, suffixError });
+    const label = labelOf(valuesOf(settings, ['policy', ...varying]));
+    const dollarsPerReplicaHour = prices.perReplica(settings);
+    try {
+      return { label, dollarsPerReplicaHour, subject: subjectOf(settings) };
+    } catch (error) {
+      if (error instanceof InputError) return { label, dollarsPerReplicaHour, error };
+      throw error;
+    }
+  });
+}
+
+/** vLLM refuses to start unless its pool holds the longest sequence that it accepts. */
+function subjectOf(settings: TrialSettings): Subject {
+  const deployment = resolveDeployment(settings);
+  if (deployment.maxModelLen <= deployment.kvTokens) return { settings, deployment };
+  return subjectOf({ ...settings, maxModelLen: deployment.kvTokens });
+}
+
+function defaultDraw({ sessions, requests }: TraceIdentity): number {
+  const draw = Math.max(MIN_DRAW, (REQUESTS_PER_DRAW * sessions) / requests);
+  return Number(draw.toPrecision(2));
+}

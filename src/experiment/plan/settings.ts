@@ -1,0 +1,69 @@
+import { z } from 'zod';
+import { numberBetween, wholeNumber } from '../../base/settings.js';
+import { loadSettings } from '../../sim/settings.js';
+import { type ListInput, listsOf, trialSettings, workersSetting } from '../grid.js';
+import { objectiveSettings } from '../objectives.js';
+
+/** The settings in which candidates may differ: the policy's, and those of one replica. */
+export const candidateSettings = trialSettings.omit({
+  replicas: true,
+  concurrency: true,
+  rate: true,
+  arrivals: true,
+  draw: true,
+  humans: true,
+  maxGap: true,
+  seed: true,
+  suffixError: true,
+});
+
+export const PRICE = /^(?:(.+?)\s*=\s*)?\$?(\d*\.?\d+)$/;
+
+const about = (group: string, description: string, placeholder?: string): z.GlobalMeta => ({
+  group,
+  description,
+  placeholder,
+});
+
+const priceError = 'must be dollars an hour, as in 3.50 or h200=3.50';
+
+export const planSettings = z.object({
+  sessions: wholeNumber(1, 100_000)
+    .optional()
+    .meta(about('Demand', 'find the cheapest fleet for this many root sessions at once')),
+  developers: wholeNumber(1, 100_000)
+    .optional()
+    .meta(about('Demand', 'or for this many developers, all at work in the same hour')),
+  sessionsPerDeveloper: numberBetween(0.001, 1000)
+    .optional()
+    .meta(about('Demand', "a developer's mean number of live sessions (default: the trace's)")),
+  spares: wholeNumber(0, 100)
+    .default(1)
+    .meta(about('Demand', 'replicas that the fleet must be able to lose')),
+  ...objectiveSettings.shape,
+  maxRejected: numberBetween(0, 0.99)
+    .default(0.1)
+    .meta(about('Objectives', 'the share of requests that may be too long to run', 'share')),
+  price: z
+    .array(
+      z
+        .union([z.string(), z.number()], { error: priceError })
+        .refine((price) => PRICE.test(String(price).trim()), { error: priceError }),
+    )
+    .default([])
+    .meta(about('Prices', 'dollars for a GPU-hour (default: illustrative)', 'gpu=dollars')),
+  hostPrice: numberBetween(0, 1000)
+    .default(0.004)
+    .meta(about('Prices', 'dollars for a GiB-hour of host cache', 'dollars')),
+  ...listsOf(candidateSettings.shape),
+  policy: z.array(trialSettings.shape.policy).min(1).default(['vllm', 'keepwarm']),
+  ...loadSettings.pick({ humans: true, maxGap: true, seed: true, suffixError: true }).shape,
+  seeds: wholeNumber(3, 100).default(5).meta(about('Load', 'resamples of the sessions')),
+  draw: wholeNumber(1, 10_000_000)
+    .optional()
+    .meta(about('Load', 'sessions in a resample (default: enough for a narrow interval)')),
+  workers: workersSetting,
+});
+
+export type PlanSettings = ListInput<typeof planSettings>;
+export type ParsedPlanSettings = z.output<typeof planSettings>;

@@ -1,0 +1,65 @@
+import { formatCount } from '../../base/text.js';
+import type { Deployment } from '../../hardware/deployment.js';
+import { batchPs, type StepCost } from '../../hardware/step-cost.js';
+import type { Resource, Upgrade } from './result.js';
+
+/** One more unit of a resource is a quarter more: less would be lost in the noise. */
+const FACTOR = 1.25;
+
+/** Step time up to a batch of this many tokens is decoding's; what more tokens add is prefill's. */
+const DECODE_BATCH = 64;
+
+const MIN_STEP_PS = 1e6;
+
+export interface Upgraded extends Omit<Upgrade, 'extraSessions'> {
+  readonly deployment: Deployment;
+}
+
+export function upgradesOf(deployment: Deployment): Upgraded[] {
+  const { blockSize, blockBytes, stepCost } = deployment;
+  const blocks = Math.ceil((deployment.gpuBlocks - 1) * (FACTOR - 1));
+  const gib = (blocks * blockBytes) / 2 ** 30;
+  const more = `${(FACTOR - 1) * 100}%`;
+  return [
+    {
+      resource: 'KV memory',
+      change: `${more} more KV memory (${gib < 10 ? gib.toFixed(1) : formatCount(gib)} GiB)`,
+      deployment: {
+        ...deployment,
+        gpuBlocks: deployment.gpuBlocks + blocks,
+        kvTokens: deployment.kvTokens + blocks * blockSize,
+      },
+    },
+    {
+      resource: 'prefill',
+      change: `${more} faster prefill`,
+      deployment: { ...deployment, stepCost: quickened(stepCost, FACTOR, 1) },
+    },
+    {
+      resource: 'decode',
+      change: `${more} faster decode`,
+      deployment: { ...deployment, stepCost: quickened(stepCost, 1, FACTOR) },
+    },
+  ];
+}
+
+function quickened(cost: StepCost, prefill: number, decode: number): StepCost {
+  const decodePs = batchPs(cost, DECODE_BATCH);
+  return {
+    ...cost,
+    batchPs: cost.batchPs.map((ps) => {
+      const decoding = Math.min(ps, decodePs);
+      return Math.max(MIN_STEP_PS, Math.round(decoding / decode + (ps - decoding) / prefill));
+    }),
+    requestPs: Math.round(cost.requestPs / decode),
+    decodeContextPs: Math.round(cost.decodeContextPs / decode),
+    prefillContextPs: Math.round(cost.prefillContextPs / prefill),
+    attentionPairPs: Math.round(cost.attentionPairPs / prefill),
+  };
+}
+
+/** A gain under 2% is noise. */
+export function bindingResource(upgrades: readonly Upgrade[], sessions: number): Resource | null {
+  const [best] = upgrades.toSorted((a, b) => b.extraSessions - a.extraSessions);
+  return best && best.extraSessions > 0.02 * sessions ? best.resource : null;
+}

@@ -1,0 +1,48 @@
+import { formatCount, formatSeconds, plural } from '../../base/text.js';
+import { labelOf } from '../grid.js';
+import { rejectedNote, rejectingFewest } from '../measurement.js';
+import type { Axis, SweepCurve, SweepPoint } from './result.js';
+import { LOADS, type Summary } from './summarize.js';
+
+export function answerOf({ along, curves, points }: Summary, axes: readonly Axis[]): string {
+  const load = axes.find(({ name }) => name === along && LOADS.includes(name));
+  if (!load) return quickest(contenders(points, (point) => point));
+  const lightest = (curve: SweepCurve): SweepPoint => points[curve.points[0]];
+  const ranked = contenders(curves, lightest).sort(
+    (a, b) => (b.sustained ?? 0) - (a.sustained ?? 0),
+  );
+  return mostSustained(ranked, load) + rejectedNote(lightest(ranked[0]).rejectedShare.mean);
+}
+
+/** Nothing wins by being a bound, or by rejecting more than the others. */
+function contenders<T>(all: readonly T[], pointOf: (choice: T) => SweepPoint): T[] {
+  const real = all.filter((choice) => pointOf(choice).runsOn !== 'bound');
+  return rejectingFewest(real.length > 0 ? real : all, (one) => pointOf(one).rejectedShare.mean);
+}
+
+function mostSustained(ranked: readonly SweepCurve[], load: Axis): string {
+  const { sustained } = ranked[0];
+  const loads = load.values.map(Number).sort((a, b) => a - b);
+  const amount = (value: number): string =>
+    load.name === 'rate' ? `${value} new sessions a second` : plural(value, 'session');
+  if (sustained === null) {
+    return `Nothing meets the objectives at the lightest load, ${amount(loads[0])}.`;
+  }
+  const best = ranked.filter((curve) => curve.sustained === sustained);
+  const next = ranked.at(best.length);
+  const ties = best.length > 1 ? ` (tied with ${formatCount(best.length - 1)} more)` : '';
+  const top = sustained === loads.at(-1) ? ', the heaviest load tried' : '';
+  const reach = next?.sustained ? `up to ${next.sustained}` : 'at none of these loads';
+  const rest = next ? `; the next best, ${next.label}, ${reach}` : '';
+  return `${best[0].label}${ties} meets the objectives up to ${amount(sustained)}${top}${rest}.`;
+}
+
+function quickest(points: readonly SweepPoint[]): string {
+  const time = (point: SweepPoint): number => point.meanSessionLlmTime.mean;
+  const best = points.reduce((a, b) => (time(b) < time(a) ? b : a));
+  return (
+    `${labelOf({ policy: best.policy, ...best.at })} has ${points.length > 1 ? 'the lowest' : 'a'} ` +
+    `mean LLM time per session, ${formatSeconds(time(best))}, and meets the objectives under ` +
+    `${best.seedsMet} of ${plural(best.seeds, 'seed')}.${rejectedNote(best.rejectedShare.mean)}`
+  );
+}

@@ -1,0 +1,87 @@
+import { join } from 'node:path';
+import { writeAtomically } from '../../base/files.js';
+import type { Objective } from '../findings.js';
+import { trialSettings } from '../grid.js';
+import { describeObjective } from '../objectives.js';
+import type { SettingValue, SweepResult, SweepRow } from './result.js';
+
+const FORMAT_VERSION = 1;
+
+type Columns = Map<string, (SettingValue | null)[]>;
+
+/** Writes the rows as `sweep.csv` and `sweep.arrow`, and the whole result as `sweep.json`. */
+export async function writeSweep(folder: string, sweep: SweepResult): Promise<void> {
+  const columns = columnsOf(sweep);
+  await writeAtomically(join(folder, 'sweep.csv'), csvLines(columns, sweep.rows.length));
+  await writeAtomically(join(folder, 'sweep.arrow'), await arrowBytes(columns, sweep));
+  await writeAtomically(join(folder, 'sweep.json'), jsonChunks(sweep));
+}
+
+/** Every row stands alone: it has all its settings, the trace's hash and the version. */
+function columnsOf({ rows, objectives, trace, version }: SweepResult): Columns {
+  const columns: Columns = new Map();
+  const about = { traceHash: trace.hash, synthetic: trace.synthetic, version };
+  for (const row of rows) {
+    for (const [name, value] of [...fieldsOf(row, objectives), ...Object.entries(about)]) {
+      if (!columns.get(name)?.push(value)) columns.set(name, [value]);
+    }
+  }
+  return columns;
+}
+
+function fieldsOf(
+  row: SweepRow,
+  objectives: readonly Objective[],
+): Map<string, SettingValue | null> {
+  const { replicas: _, ...result } = row.result;
+  const fields = new Map<string, SettingValue | null>();
+  for (const name of Object.keys(trialSettings.shape)) fields.set(name, row.settings[name] ?? null);
+  for (const [name, value] of Object.entries(result)) {
+    if (typeof value !== 'object') fields.set(name, value);
+    else for (const [part, figure] of Object.entries(value)) fields.set(`${name}.${part}`, figure);
+  }
+  objectives.forEach(({ metric, percentile }, i) => {
+    fields.set(`${metric}.p${percentile}`, row.objectives[i]);
+  });
+  return fields.set('met', row.met);
+}
+
+function* csvLines(columns: Columns, count: number): Iterable<string> {
+  const values = [...columns.values()];
+  yield `${[...columns.keys()].join()}\n`;
+  for (let r = 0; r < count; r++) yield `${values.map((column) => csvCell(column[r])).join()}\n`;
+}
+
+/** A spreadsheet would run text that starts like a formula; an apostrophe keeps it text. */
+export function csvCell(value: SettingValue | null): string {
+  if (typeof value !== 'string') return String(value ?? '');
+  const text = /^\s*[=+\-@]|^[\t\r]/.test(value) ? `'${value}` : value;
+  return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+async function arrowBytes(columns: Columns, sweep: SweepResult): Promise<Uint8Array> {
+  const { Bool, Float64, Table, Utf8, tableToIPC, vectorFromArray } = await import('apache-arrow');
+  const vectors = [...columns].map(([name, values]) => {
+    const kind = typeof (values.find((value) => value !== null) ?? unsetSample(name));
+    const type = kind === 'number' ? new Float64() : kind === 'boolean' ? new Bool() : new Utf8();
+    return [name, vectorFromArray(values, type)];
+  });
+  const table = new Table(Object.fromEntries(vectors));
+  table.schema.metadata
+    .set('kvsim.sweep', String(FORMAT_VERSION))
+    .set('kvsim.objectives', sweep.objectives.map(describeObjective).join(', '));
+  return tableToIPC(table, 'file');
+}
+
+/** A setting that no row has keeps its type, so that the files of different sweeps can be joined. */
+function unsetSample(name: string): SettingValue {
+  const takesNumbers = Reflect.get(trialSettings.shape, name)?.unwrap?.().type === 'number';
+  return takesNumbers ? 0 : '';
+}
+
+/** Row by row, since the largest sweep is longer than a string may be. */
+function* jsonChunks({ rows, ...rest }: SweepResult): Iterable<string> {
+  yield `${JSON.stringify(rest).slice(0, -1)},"rows":[`;
+  for (const [r, row] of rows.entries()) yield `${r > 0 ? ',' : ''}\n${JSON.stringify(row)}`;
+  yield ']}\n';
+}

@@ -1,0 +1,78 @@
+import { messageOf } from '../../base/errors.js';
+import type { Objective } from '../findings.js';
+import { labelOf, valuesOf } from '../grid.js';
+import { cliffIndex, measure, strainOf } from '../measurement.js';
+import type { Cell } from './cell.js';
+import type { Axis, SweepCurve, SweepPoint, SweepResult } from './result.js';
+
+export const LOADS = ['concurrency', 'rate'];
+
+export type Summary = Pick<SweepResult, 'points' | 'along' | 'curves' | 'rows' | 'failures'>;
+
+export function summarizeCells(
+  cells: readonly Cell[],
+  axes: readonly Axis[],
+  objectives: readonly Objective[],
+): Summary {
+  const names = axes.map(({ name }) => name);
+  const finished = cells.flatMap(({ settings, outcome }) => (outcome ? { settings, outcome } : []));
+  const points = groupBy(finished, ({ settings }) => valuesOf(settings, names)).map((group) => ({
+    at: valuesOf(group[0].settings, names),
+    policy: group[0].settings.policy,
+    runsOn: group[0].outcome.result.runsOn,
+    ...measure(
+      objectives,
+      group.map(({ outcome }) => outcome),
+    ),
+  }));
+  const numeric = axes.filter(({ values }) => typeof values[0] === 'number');
+  const along = (numeric.find(({ name }) => LOADS.includes(name)) ?? numeric.at(-1))?.name ?? null;
+  return {
+    points,
+    along,
+    curves: curvesOf(points, names, along),
+    rows: finished.map(({ settings, outcome }) => ({
+      settings: valuesOf(settings),
+      result: outcome.result,
+      objectives: outcome.latencies,
+      met: strainOf(objectives, outcome) <= 1,
+    })),
+    failures: cells
+      .filter(({ outcome }) => !outcome)
+      .map(({ settings, error }) => ({ settings: valuesOf(settings), error: messageOf(error) })),
+  };
+}
+
+function curvesOf(
+  points: readonly SweepPoint[],
+  axes: readonly string[],
+  along: string | null,
+): SweepCurve[] {
+  const others = axes.filter((name) => name !== along);
+  const position = (index: number): number => (along ? Number(points[index].at[along]) : 0);
+  const isLoad = along !== null && LOADS.includes(along);
+  return groupBy([...points.keys()], (i) => valuesOf(points[i].at, others)).map((indices) => {
+    indices.sort((a, b) => position(a) - position(b));
+    const members = indices.map((i) => points[i]);
+    const { policy, at } = members[0];
+    const miss = members.findIndex(({ seeds, seedsMet }) => seedsMet < seeds);
+    const loadAt = (i: number): number | null => (isLoad && i >= 0 ? position(indices[i]) : null);
+    return {
+      label: labelOf({ policy, ...valuesOf(at, others) }),
+      policy,
+      points: indices,
+      sustained: loadAt((miss < 0 ? members.length : miss) - 1),
+      cliff: loadAt(cliffIndex(members)),
+    };
+  });
+}
+
+/** In order of first appearance. */
+function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = JSON.stringify(keyOf(item));
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return [...groups.values()];
+}

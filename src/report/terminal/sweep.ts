@@ -1,0 +1,79 @@
+import { flagName } from '../../base/settings.js';
+import { formatTable } from '../../base/table.js';
+import { formatPercent, formatSeconds, plural, printable } from '../../base/text.js';
+import type { Estimate } from '../../experiment/findings.js';
+import { labelOf, valuesOf } from '../../experiment/grid.js';
+import { describeObjective, objectiveName } from '../../experiment/objectives.js';
+import type { SweepResult } from '../../experiment/sweep/result.js';
+import { wrap } from './wrap.js';
+
+const SHOWN_POINTS = 200;
+const SHOWN_FAILURES = 10;
+
+export function formatSweep(sweep: SweepResult): string {
+  const { answer, objectives, seeds, trace, fixed, points } = sweep;
+  const setting = labelOf(
+    valuesOf(fixed, ['policy', 'model', 'gpu', 'tp', 'replicas', 'concurrency', 'draw']),
+  );
+  const about =
+    `Simulated on ${plural(trace.requests, trace.synthetic ? 'synthetic request' : 'request')}` +
+    `${setting && `, with ${setting}`}. Means over ${plural(seeds.length, 'seed')}` +
+    `${seeds.length > 1 ? ', ± their 95% interval' : ''}. ` +
+    `Objectives: ${objectives.map(describeObjective).join(', ')}.`;
+  const hidden = points.length - SHOWN_POINTS;
+  return [
+    wrap(answer),
+    pointTable(sweep),
+    hidden > 0 ? `${plural(hidden, 'more row')}: see --out or --json.` : '',
+    wrap(about),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+/** One line for each cause, naming the first cell that it failed. */
+export function formatFailures({ failures, axes }: SweepResult): string {
+  const names = [...axes.map(({ name }) => name), 'seed'];
+  const byError = new Map<string, { cell: string; count: number }>();
+  for (const { settings, error } of failures) {
+    const cause = byError.get(error) ?? { cell: labelOf(valuesOf(settings, names)), count: 0 };
+    byError.set(error, { ...cause, count: cause.count + 1 });
+  }
+  return [...byError]
+    .slice(0, SHOWN_FAILURES)
+    .map(([error, { cell, count }]) => {
+      const others = count > 1 ? ` and ${plural(count - 1, 'other cell')}` : '';
+      return printable(`failed: ${cell}${others}: ${error}`);
+    })
+    .join('\n');
+}
+
+function pointTable({ axes, points, objectives }: SweepResult): string {
+  const names = axes.length > 0 ? axes.map(({ name }) => name) : ['policy'];
+  const rejects = points.some(({ rejectedShare }) => rejectedShare.mean > 0);
+  const headings = [
+    ...names.map((name) => flagName(name).slice(2)),
+    'hit rate',
+    ...objectives.map((objective) => objectiveName(objective).replace(' ', '\n')),
+    'LLM time\nper session',
+    ...(rejects ? ['rejected'] : []),
+    'seeds\nmet',
+  ];
+  const rows = points.slice(0, SHOWN_POINTS).map((point) => [
+    ...names.map((name) => {
+      const value = String(point.at[name] ?? point.policy);
+      return name === 'policy' && point.runsOn === 'bound' ? `${value} (bound)` : value;
+    }),
+    formatPercent(point.hitRate.mean),
+    ...point.objectives.map(({ mean }) => formatSeconds(mean)),
+    withMargin(point.meanSessionLlmTime),
+    ...(rejects ? [formatPercent(point.rejectedShare.mean)] : []),
+    `${point.seedsMet}/${point.seeds}`,
+  ]);
+  return formatTable(headings, rows, names.length);
+}
+
+function withMargin({ mean, high }: Estimate): string {
+  const margin = high > mean ? ` ±${Math.ceil((high / mean - 1) * 100)}%` : '';
+  return formatSeconds(mean) + margin;
+}

@@ -1,0 +1,173 @@
+import { describe, expect, it } from 'vitest';
+import { plan } from '../../src/experiment/plan/plan.js';
+import { resolveDeployment } from '../../src/hardware/resolve.js';
+import { deploymentSettings } from '../../src/hardware/settings.js';
+import { stepPs } from '../../src/hardware/step-cost.js';
+import { formatPlan } from '../../src/report/terminal/plan.js';
+import { steadyTrace } from './support.js';
+
+/**
+ * A replica that serves one request at a time, for `service` seconds each. With n sessions that
+ * think for `gap` between requests, a round takes n × service, so each request waits for
+ * (n − 1) × service − gap. A bound halfway between the waits of n and n + 1 makes the answer n.
+ */
+function oneAtATime(answer: number) {
+  const [promptTokens, outputTokens] = [10, 100];
+  const { stepCost } = resolveDeployment(deploymentSettings.parse({}));
+  const service = (outputTokens * stepPs(stepCost, [{ computed: 60, tokens: 1 }])) / 1e12;
+  const gap = 3 * service;
+  return {
+    trace: steadyTrace([promptTokens], { requests: 20, outputTokens, gap }),
+    settings: {
+      policy: 'vllm',
+      maxNumSeqs: 1,
+      ttft: `p50=${(answer - 0.5) * service - gap}`,
+      draw: 100,
+      seeds: 3,
+    },
+  };
+}
+
+describe('on a workload that can be solved by hand, a plan', () => {
+  it('finds the limit of a queue, and that decode binds', async () => {
+    const { trace, settings } = oneAtATime(12);
+    const [found] = (await plan(trace, settings)).candidates;
+    expect(found).toMatchObject({
+      maxSessions: 12,
+      maxSessionsLow: 12,
+      maxSessionsHigh: 12,
+      cliff: null,
+      binds: 'decode',
+    });
+    // A quarter faster: 1 + 11.5 × 1.25 sessions, where there were 1 + 11.5.
+    expect(found.upgrades.map(({ extraSessions }) => extraSessions)).toEqual(
+      [0, 0, 2.875].map((gain) => expect.closeTo(gain, 0)),
+    );
+  });
+
+  it('finds how many contexts the cache holds, and that memory binds', async () => {
+    // Eight contexts of 500 blocks fit. A ninth makes LRU evict each just before it returns.
+    const trace = steadyTrace([8000], { requests: 100, outputTokens: 1, gap: 60 });
+    const settings = { policy: 'vllm', gpuBlocks: 4020, ttft: 'p80=40ms', draw: 80, seeds: 3 };
+    const [found] = (await plan(trace, settings)).candidates;
+    expect(found).toMatchObject({ maxSessionsLow: 8, maxSessionsHigh: 8, binds: 'KV memory' });
+    expect(found.cliff).toBeGreaterThanOrEqual(8);
+    expect(found.cliff).toBeLessThanOrEqual(11);
+  });
+
+  it('finds the cheapest fleet, with a spare, and the lines that deploy it', async () => {
+    const { trace, settings } = oneAtATime(12);
+    const fractions = [];
+    const demand = { developers: 200, sessionsPerDeveloper: 0.2, router: 'least-loaded' };
+    const choices = { hostCacheGb: [100, 0], price: 'h200=2.5', hostPrice: 0.01 };
+    const result = await plan(
+      trace,
+      { ...settings, ...demand, ...choices },
+      { onProgress: (done) => fractions.push(done) },
+    );
+    const { fleet } = result.candidates[1];
+    expect(result.recommended).toBe(1);
+    expect(result.candidates[0].dollarsPerReplicaHour).toBe(3.5);
+    // Forty sessions need four replicas of twelve.
+    expect(fleet).toMatchObject({ replicas: 5, spares: 1, gpus: 5, dollarsPerHour: 12.5 });
+    expect([fleet.whole, fleet.oneLost]).toMatchObject([
+      { sessions: 40, seedsMet: 3 },
+      { sessions: 40, seedsMet: 3 },
+    ]);
+    expect(result.deploy[0]).toMatch(/^vllm serve \S+ .*--max-num-seqs 1 /);
+    expect(result.deploy[1]).toMatch(
+      /^kvsim serve --policy vllm --router least-loaded .*vllm-5:8000$/,
+    );
+    expect(result.assumptions[0]).toMatch(/^200 developers make 40 sessions/);
+    expect(formatPlan(result).endsWith(result.deploy.join('\n'))).toBe(true);
+    expect(fractions).toEqual(fractions.toSorted((a, b) => a - b));
+    expect(fractions.at(-1)).toBe(1);
+  });
+
+  it('shows that a fleet without a spare does not survive a loss', async () => {
+    const { trace, settings } = oneAtATime(12);
+    const result = await plan(trace, {
+      ...settings,
+      sessions: 40,
+      spares: 0,
+      router: 'least-loaded',
+    });
+    expect(result.candidates[0].fleet).toMatchObject({ replicas: 4, oneLost: { seedsMet: 0 } });
+    expect(formatPlan(result)).toMatch(/meets +misses/);
+  });
+});
+
+describe('a plan', () => {
+  const mixed = steadyTrace([...Array(19).fill(2000), 50_000], {
+    requests: 5,
+    outputTokens: 50,
+    gap: 1,
+  });
+  const quick = { policy: 'vllm', draw: 40, seeds: 3, maxNumSeqs: 2 };
+
+  it('does not recommend a candidate for rejecting the longest requests', async () => {
+    const result = await plan(mixed, {
+      ...quick,
+      ttft: 'p99=4',
+      maxModelLen: [1000, 4000, 60_000],
+    });
+    const [none, lighter, whole] = result.candidates;
+    expect(none).toMatchObject({ rejectedShare: 1, maxSessions: 0, limitingObjective: null });
+    expect(lighter.rejectedShare).toBe(0.05);
+    expect(lighter.maxSessions).toBeGreaterThan(whole.maxSessions);
+    expect(result.recommended).toBe(2);
+    expect(result.warnings.join('\n')).toMatch(
+      /max-model-len 4000: it rejects 5.0% of the requests/,
+    );
+  });
+
+  it('says in its answer what it leaves out', async () => {
+    expect((await plan(mixed, { ...quick, maxModelLen: 4000 })).answer).toMatch(
+      /leaves out 5.0% of the requests/,
+    );
+    expect((await plan(mixed, { ...quick, maxModelLen: 4000, maxRejected: 0 })).answer).toMatch(
+      /^Nothing meets.*rejects 5.0%/,
+    );
+  });
+
+  it('shows the nearest miss, and the candidates that cannot be deployed', async () => {
+    const result = await plan(mixed, {
+      ...quick,
+      gpu: ['rtx-4090', 'a100', 'h200'],
+      tpot: '1ms',
+      sessions: 5,
+    });
+    expect(result).toMatchObject({
+      recommended: null,
+      nearestMiss: 1,
+      deploy: [],
+      skipped: [{ label: 'vllm, gpu rtx-4090' }],
+    });
+    expect(result.answer).toMatch(
+      /^Nothing meets the objectives. The nearest miss is vllm, gpu h200: .*p90 TPOT/,
+    );
+    expect(formatPlan(result)).toMatch(/Left out:\n- vllm, gpu rtx-4090: /);
+  });
+
+  it('recommends what runs on stock vLLM, and is the same with any number of workers', async () => {
+    const settings = { ...quick, policy: ['cachewise', 'vllm'] };
+    const result = await plan(mixed, { ...settings, workers: 1 });
+    expect(result.recommended).toBe(1);
+    expect(await plan(mixed, { ...settings, workers: 2 })).toEqual(result);
+  });
+
+  it.each([
+    [{ sessions: 4, developers: 4 }, /either --sessions or --developers/],
+    [{ sessionsPerDeveloper: 2 }, /needs --developers/],
+    [{ price: 'h100=2' }, /unknown GPU in --price "h100"; choose from h200/],
+    [{ price: 'cheap' }, /--price must be dollars an hour/],
+    [{ ttft: 'soon' }, /--ttft must be a percentile and a time/],
+    [{ replicas: 2 }, /unknown setting "replicas"/],
+    [{ gpu: 'rtx-4090' }, /rtx-4090/],
+  ])('refuses %j', async (settings, message) => {
+    await expect(plan(mixed, { policy: 'vllm', ...settings })).rejects.toMatchObject({
+      name: 'InputError',
+      message: expect.stringMatching(message),
+    });
+  });
+});

@@ -1,0 +1,144 @@
+import fc from 'fast-check';
+import { describe, expect, it } from 'vitest';
+import { Random } from '../../src/base/random.js';
+import { latenciesFor, objectiveSettings, objectivesOf } from '../../src/experiment/objectives.js';
+import { findCapacity } from '../../src/experiment/plan/capacity.js';
+import { shellWord } from '../../src/experiment/plan/deploy.js';
+import { fewestThat } from '../../src/experiment/plan/fleet.js';
+import { LoadTests } from '../../src/experiment/plan/load-tests.js';
+import { survey } from '../../src/experiment/plan/survey.js';
+import { estimate, prediction } from '../../src/experiment/statistics.js';
+
+const objectives = [{ metric: 'ttft', percentile: 90, seconds: 1 }];
+
+/** Load tests of a made-up replica, whose TTFT is a function of the load and the seed. */
+function testsOf(ttft, seeds = [1, 2, 3, 4, 5]) {
+  const spread = { mean: 0, max: 0 };
+  const simulate = async ({ concurrency, seed }) => ({
+    latencies: [ttft(concurrency, seed)],
+    result: {
+      requests: 1,
+      rejected: 0,
+      hitRate: 1,
+      ttft: spread,
+      queueWait: spread,
+      sessionLlmTime: spread,
+    },
+  });
+  return new LoadTests(simulate, objectives, seeds, 100);
+}
+
+async function capacityOf(ttft) {
+  const short = testsOf(ttft, [1, 2, 3]);
+  return findCapacity(testsOf(ttft), await survey(short), short.points());
+}
+
+describe('the capacity search', () => {
+  it('finds the limit of a smooth curve, from any first guess', () =>
+    fc.assert(
+      fc.asyncProperty(
+        fc.integer({ min: 0, max: 2000 }),
+        fc.integer({ min: 1, max: 3000 }),
+        async (limit, guess) => {
+          const { low, high } = await findCapacity(
+            testsOf((load) => (load / (limit + 0.5)) ** 4),
+            guess,
+            [],
+          );
+          expect(low).toBe(high);
+          expect(Math.abs(low - limit)).toBeLessThanOrEqual(0.005 * limit);
+        },
+      ),
+      { seed: 1 },
+    ));
+
+  it('never puts the low end past a cliff', () =>
+    fc.assert(
+      fc.asyncProperty(fc.integer({ min: 1, max: 2000 }), async (limit) => {
+        const { low } = await capacityOf((load) => (load <= limit ? 0.1 : 2));
+        expect(low).toBeLessThanOrEqual(limit);
+        expect(low).toBeGreaterThanOrEqual(Math.floor(limit / 1.15));
+      }),
+      { seed: 1 },
+    ));
+
+  it('stops at the first miss, though heavier loads meet the objectives again', async () => {
+    const ttft = (load) => (load === 8 || load > 40 ? 3 : 0.5);
+    const short = testsOf(ttft, [1, 2, 3]);
+    await short.point(8);
+    expect(await findCapacity(testsOf(ttft), 40, short.points())).toMatchObject({
+      low: 7,
+      high: 7,
+    });
+  });
+
+  it('gives a range that holds the limit of a fresh seed about 19 times in 20', async () => {
+    let held = 0;
+    for (let world = 0; world < 300; world++) {
+      const limitOf = (seed) => 200 + 10 * new Random(world, seed).normal();
+      const { low, high } = await capacityOf((load, seed) => (load / limitOf(seed)) ** 4);
+      if (low <= limitOf(99) && limitOf(99) < high + 1) held++;
+    }
+    expect(held / 300).toBeGreaterThan(0.92);
+    expect(held / 300).toBeLessThan(0.99);
+  });
+
+  it('ends when nothing ever misses', async () => {
+    expect((await capacityOf(() => 0)).low).toBe(16_384);
+  });
+});
+
+it('finds the fewest replicas from any estimate', () =>
+  fc.assert(
+    fc.asyncProperty(
+      fc.integer({ min: 1, max: 120 }),
+      fc.integer({ min: 1, max: 100 }),
+      async (fewest, start) => {
+        expect(await fewestThat(async (n) => n >= fewest, start, 100)).toBe(Math.min(fewest, 101));
+      },
+    ),
+    { seed: 1 },
+  ));
+
+it("gives Student's intervals", () => {
+  const values = [8, 9, 10, 11, 12];
+  expect(estimate(values).high).toBeCloseTo(10 + 2.776 * Math.sqrt(2.5 / 5));
+  expect(prediction(values).low).toBeCloseTo(10 - 2.776 * Math.sqrt(2.5 * 1.2));
+  expect(estimate([3])).toEqual({ mean: 3, low: 3, high: 3 });
+});
+
+describe('objectives', () => {
+  it('are read in the ways that people write them', () => {
+    const settings = objectiveSettings.parse({
+      ttft: ['P99.9 = 20 s', 2, '2s'],
+      tpot: ['p50:40ms'],
+    });
+    expect(objectivesOf(settings)).toEqual([
+      { metric: 'ttft', percentile: 99.9, seconds: 20 },
+      { metric: 'ttft', percentile: 90, seconds: 2 },
+      { metric: 'tpot', percentile: 50, seconds: 0.04 },
+    ]);
+  });
+
+  it.each(['p101=1', 'p0=1', '0', '-1', 'fast', 'p90', '5min', ''])('refuse "%s"', (text) => {
+    expect(objectiveSettings.safeParse({ ttft: [text] }).success).toBe(false);
+  });
+
+  it('count a starved request in full, and warm-up not at all', () => {
+    const rows = {
+      count: 3,
+      measured: [0, 1, 1],
+      arrivedAt: [0, 10, 10],
+      firstTokenAt: [9000, 11, 510],
+      finishedAt: [9900, 13, 510],
+      outputTokens: [2, 5, 1],
+    };
+    const worst = ['ttft', 'tpot'].map((metric) => ({ metric, percentile: 100, seconds: 1 }));
+    expect(latenciesFor(worst, rows)).toEqual([500, 0.5]);
+  });
+});
+
+it('quotes what a shell would otherwise read', () => {
+  expect(shellWord('keepwarm:seat=5')).toBe('keepwarm:seat=5');
+  expect(shellWord(`./it's $(mine).ts`)).toBe(`'./it'\\''s $(mine).ts'`);
+});

@@ -1,6 +1,6 @@
 import { max } from 'd3';
 import type { Axis, Rule } from '../page/model.js';
-import { formatRound } from '../page/units.js';
+
 import { type Box, drawPath, drawText, type Layer, LINE_HEIGHT, widthOf } from './draw.js';
 import { makeScale, type Scale } from './scale.js';
 
@@ -25,14 +25,19 @@ export function drawFrame(
 ): Frame {
   const top = size.above + LINE_HEIGHT + 8;
   const bottom = top + size.height;
-  const y = makeScale(chart.y, [...values.y, ...ruleValues(chart.rules, 'y')], [bottom, top], 5);
-  const labels = y.ticks.map((tick) => formatRound(tick, chart.y.unit));
-  const box = { left: (max(labels, widthOf) ?? 0) + 9, right: size.width - 6, top, bottom };
+  const y = makeScale(
+    chart.y,
+    [...values.y, ...ruleValues(chart.rules, 'y')],
+    [bottom, top],
+    size.height / 36,
+  );
+  const labelWidth = max(y.ticks, ({ label }) => widthOf(label)) ?? 0;
+  const box = { left: labelWidth + 9, right: size.width - 6, top, bottom };
   drawText(layer, titleOf(chart.y), 0, size.above + LINE_HEIGHT / 2);
-  y.ticks.forEach((tick, i) => {
-    drawPath(layer, `M${box.left},${y.at(tick)}H${box.right}`, 'grid');
-    drawText(layer, labels[i], box.left - 8, y.at(tick), 'end');
-  });
+  for (const { value, label } of y.ticks) {
+    drawPath(layer, `M${box.left},${y.at(value)}H${box.right}`, 'grid');
+    drawText(layer, label, box.left - 8, y.at(value), 'end');
+  }
   const x = drawXAxis(layer, chart.x, [...values.x, ...ruleValues(chart.rules, 'x')], box, false);
   return { ...box, x, y, height: bottom + X_AXIS_HEIGHT };
 }
@@ -52,9 +57,8 @@ export function drawXAxis(
   const scale = makeScale(axis, values, [box.left, box.right], count);
   drawPath(layer, `M${box.left},${box.bottom}H${box.right}`, 'soft').attr('opacity', 0.6);
   let taken = Number.NEGATIVE_INFINITY;
-  for (const tick of scale.ticks) {
-    const x = scale.at(tick);
-    const label = formatRound(tick, axis.unit);
+  for (const { value, label } of scale.ticks) {
+    const x = scale.at(value);
     const half = widthOf(label) / 2;
     const centre = Math.max(half, Math.min(x, box.right + 6 - half));
     if (grid) drawPath(layer, `M${x},${box.top}V${box.bottom}`, 'grid');

@@ -1,13 +1,14 @@
 import { max, min, range, scaleLinear, scaleLog, tickStep, ticks } from 'd3';
 import type { Axis } from '../page/model.js';
+import { formatRound, type Unit } from '../page/units.js';
 
 export interface Scale {
   /** The position of a value. One beyond either end sits at that end. */
   readonly at: (value: number) => number;
-  readonly ticks: readonly number[];
+  readonly ticks: readonly { readonly value: number; readonly label: string }[];
 }
 
-const CLOCK_STEPS = [15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200];
+const CLOCK_STEPS = [120, 300, 600, 900, 1800, 3600, 7200, 14_400, 21_600, 43_200];
 const PERCENTILES = [0, 0.5, 0.9, 0.99, 0.999, 0.9999];
 
 /** A scale over `values` with about `count` round ticks. Only a logarithmic one leaves out zero. */
@@ -23,14 +24,28 @@ export function makeScale(
   if (axis.log) return logScale(axis, min(known.filter((v) => v > 0)) ?? top, top, pixels, count);
   const step = linearStep(axis, top, count);
   const end = axis.max === undefined ? Math.ceil(top / step - 1e-9) * step : top;
+  const marks = range(Math.floor(end / step + 1e-9) + 1).map((i) => i * step);
+  const inSeconds = axis.unit === 'seconds' && step >= 1 && top < 600;
+  const label = (value: number): string =>
+    inSeconds ? `${value} s` : formatRound(value, axis.unit);
   return {
     at: scaleLinear([0, end], pixels).clamp(true),
-    ticks: range(Math.floor(end / step + 1e-9) + 1).map((i) => i * step),
+    ticks: marks.map((value) => ({
+      value,
+      label: value === 0 && axis.unit !== 'share' ? '0' : label(value),
+    })),
   };
 }
 
+function labelled(values: readonly number[], unit: Unit): Scale['ticks'] {
+  return values.map((value) => ({ value, label: formatRound(value, unit) }));
+}
+
 function linearStep({ unit }: Axis, top: number, count: number): number {
-  if (unit !== 'seconds' || top / count <= 10) return tickStep(0, top, count);
+  if (unit !== 'seconds' || top < 600) {
+    const step = tickStep(0, top, count);
+    return top / step > count + 1 ? tickStep(0, top, count * 0.6) : step;
+  }
   return CLOCK_STEPS.find((step) => step >= top / count) ?? 3600 * tickStep(0, top / 3600, count);
 }
 
@@ -38,7 +53,13 @@ function linearStep({ unit }: Axis, top: number, count: number): number {
 function tailScale(top: number, pixels: [number, number]): Scale {
   const nines = (share: number): number => -Math.log10(1 - share);
   const scale = scaleLinear([0, nines(top)], pixels);
-  return { at: (share) => scale(nines(share)), ticks: PERCENTILES.filter((p) => p <= top) };
+  return {
+    at: (share) => scale(nines(share)),
+    ticks: labelled(
+      PERCENTILES.filter((p) => p <= top),
+      'percentile',
+    ),
+  };
 }
 
 function logScale(
@@ -52,15 +73,15 @@ function logScale(
   const within = (candidates: number[]): number[] =>
     candidates.filter((tick) => tick >= low && tick <= high);
   const choices = [[1, 2, 5], [1, 3], [1]].map((digits) => within(logTicks(digits, unit)));
-  const chosen = choices.find((choice) => choice.length <= count + 1) ?? choices[2];
+  const chosen = choices.find((choice) => choice.length <= count + 2) ?? choices[2];
   return {
     at: (value) => scaleLog([low, high], pixels).clamp(true)(Math.max(value, low)),
-    ticks: chosen.length >= 2 ? chosen : ticks(low, high, 4),
+    ticks: labelled(chosen.length >= 2 ? chosen : ticks(low, high, 4), unit),
   };
 }
 
 /** Beyond a minute, time goes by the clock: minutes, then hours. */
-function logTicks(digits: readonly number[], unit: Axis['unit']): number[] {
+function logTicks(digits: readonly number[], unit: Unit): number[] {
   const all = range(-6, 13).flatMap((power) => digits.map((digit) => Number(`${digit}e${power}`)));
   if (unit !== 'seconds') return all;
   const upTo = (limit: number): number[] => all.filter((tick) => tick >= 1 && tick < limit);

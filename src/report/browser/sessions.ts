@@ -1,10 +1,11 @@
 import { max, sum } from 'd3';
 import { formatCount } from '../../base/text.js';
 import type { Fact, Lane, SessionChart, Turn } from '../page/model.js';
-import type { Colour } from '../page/palette.js';
+
 import { formatValue } from '../page/units.js';
 import { drawXAxis, X_AXIS_HEIGHT } from './axes.js';
 import {
+  type Box,
   boxAround,
   type Drawing,
   drawBox,
@@ -67,36 +68,54 @@ function drawEviction(layer: Layer, x: number, y: number): void {
 
 function drawLane(layer: Layer, lane: Lane, x: Scale, y: number, seconds: number): Target[] {
   drawPath(layer, `M${x.at(0)},${y}H${x.at(lane.turns.at(-1)?.finishedAt ?? 0)}`, 'soft');
-  const phase = (from: number, to: number, colour: Colour, least = 0): void => {
-    if (from >= seconds) return;
-    const right = Math.max(x.at(to), x.at(from) + least);
-    drawBox(layer, { left: x.at(from), right, top: y - 5, bottom: y + 5 }, colour);
-  };
+  const span = (from: number, to: number, least = 0): Box => ({
+    left: x.at(from),
+    right: Math.max(x.at(to), x.at(from) + least),
+    top: y - 5,
+    bottom: y + 5,
+  });
   return lane.turns.flatMap((turn) => {
-    phase(turn.arrivedAt, turn.admittedAt, 'waiting');
-    phase(turn.admittedAt, turn.finishedAt, 'running', 1);
-    if (turn.recomputedTokens > 0) phase(turn.admittedAt, recomputedBy(turn), 'lost', 2);
-    const evictions = turn.evictions.filter(({ time }) => time <= seconds);
-    if (evictions.length > 0 && turn.recomputedTokens > 0) {
-      const link = `M${x.at(evictions[0].time)},${y - 13}H${x.at(turn.admittedAt) + 1}`;
-      drawPath(layer, turn.admittedAt < seconds ? `${link}v8` : link, 'lost').attr('opacity', 0.7);
+    const { arrivedAt, admittedAt, finishedAt } = turn;
+    const evictions = drawEvictions(layer, turn, x, y - 11, seconds).map((target) => ({
+      ...target,
+      title: `Eviction under ${lane.label}`,
+    }));
+    if (arrivedAt > seconds) return evictions;
+    drawBox(layer, span(arrivedAt, admittedAt), 'waiting');
+    if (admittedAt < seconds) {
+      drawBox(layer, span(admittedAt, finishedAt, 1), 'running');
+      if (turn.recomputedTokens > 0)
+        drawBox(layer, span(admittedAt, recomputedBy(turn), 2), 'lost');
     }
-    const targets = evictions.map(({ time, tokens }): Target => {
-      drawEviction(layer, x.at(time), y - 11);
-      const facts: Fact[] = [
-        ['Tokens evicted', formatCount(tokens)],
-        ['Recomputed by the next request', formatCount(turn.recomputedTokens)],
-      ];
-      return { ...boxAround(x.at(time), y - 11, 5), title: `Eviction under ${lane.label}`, facts };
-    });
-    if (turn.arrivedAt > seconds) return targets;
-    const box = {
-      left: x.at(turn.arrivedAt),
-      right: x.at(turn.finishedAt),
-      top: y - 6,
-      bottom: y + 6,
+    const title = `Request under ${lane.label}`;
+    return [...evictions, { ...span(arrivedAt, finishedAt, 1), title, facts: factsOf(turn) }];
+  });
+}
+
+/** One from before the stretch stands at its start. One after the admission is a preemption's. */
+function drawEvictions(
+  layer: Layer,
+  turn: Turn,
+  x: Scale,
+  y: number,
+  seconds: number,
+): Omit<Target, 'title'>[] {
+  const { admittedAt, recomputedTokens } = turn;
+  const evictions = turn.evictions.filter(({ time }) => time <= seconds);
+  if (recomputedTokens > 0 && evictions.length > 0 && evictions[0].time <= admittedAt) {
+    const link = `M${x.at(evictions[0].time)},${y - 2}H${x.at(admittedAt) + 1}`;
+    drawPath(layer, admittedAt < seconds ? `${link}v8` : link, 'lost').attr('opacity', 0.7);
+  }
+  return evictions.map(({ time, tokens }) => {
+    drawEviction(layer, x.at(time), y);
+    const effect: Fact =
+      time > admittedAt
+        ? ['From a request that was', 'preempted']
+        : ['Recomputed by the next request', formatCount(recomputedTokens)];
+    return {
+      ...boxAround(x.at(time), y, 5),
+      facts: [['Tokens evicted', formatCount(tokens)], effect],
     };
-    return [...targets, { ...box, title: `Request under ${lane.label}`, facts: factsOf(turn) }];
   });
 }
 
@@ -114,6 +133,7 @@ function factsOf(turn: Turn): Fact[] {
     ['Waited', formatValue(turn.admittedAt - turn.arrivedAt, 'seconds')],
     ['Prefill', formatValue(turn.firstTokenAt - turn.admittedAt, 'seconds')],
     ['Decode', formatValue(turn.finishedAt - turn.firstTokenAt, 'seconds')],
+    ['Preemptions', formatCount(turn.preemptions)],
     ['Then', turn.next],
   ];
 }

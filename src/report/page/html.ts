@@ -67,17 +67,22 @@ function header({ title, answer, lead, badges, tiles, sections }: Page): Markup 
   );
   const tileItems = tiles.map(
     ({ label, value, note }) =>
-      html`<div><dt>${label}</dt><dd class="value">${value}</dd><dd>${note}</dd></div>`,
+      html`<div><dt>${label}</dt><dd class="value">${value}</dd><dd>${unbroken(note)}</dd></div>`,
   );
   return html`<header>
 <div class="masthead"><b>kvsim</b> ${title}</div>
-<h1>${answer}</h1>
-<p class="lead">${lead}</p>
+<h1>${unbroken(answer)}</h1>
+<p class="lead">${unbroken(lead)}</p>
 <ul class="badges">${badgeItems}</ul>
 <dl class="tiles">${tileItems}</dl>
 <nav>${sections.map(({ title }, i) => html`<a href="#section-${String(i + 1)}">${title}</a>`)}</nav>
 <noscript><p class="note">The charts need JavaScript. The words and tables do not.</p></noscript>
 </header>`;
+}
+
+/** Keeps a figure and its unit on one line. */
+function unbroken(text: string): string {
+  return text.replace(/(?<=\d) (?=(?:ms|s|min|h)\b|×)|(?<=[≤×]) (?=\d)| (?=≤)/g, '\u00a0');
 }
 
 function section({ title, intro, blocks }: Section, index: number): Markup {

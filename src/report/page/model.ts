@@ -147,7 +147,7 @@ export interface Lane extends Key {
   readonly turns: readonly Turn[];
 }
 
-/** A request, with the evictions that its session suffered since the request before. */
+/** A request, with the evictions that its session suffered since the one before ended. */
 export interface Turn {
   readonly arrivedAt: number;
   readonly admittedAt: number;
@@ -156,6 +156,7 @@ export interface Turn {
   readonly promptTokens: number;
   readonly cachedTokens: number;
   readonly recomputedTokens: number;
+  readonly preemptions: number;
   /** What the session does next. */
   readonly next: string;
   readonly evictions: readonly { readonly time: number; readonly tokens: number }[];

@@ -11,7 +11,7 @@ export const COLOURS = {
   sky: ['#6fc0f5', '#b4dcff'],
   wine: ['#7d1a4b', '#b8487f'],
   data: ['#3d5a80', '#8fb0d9'],
-  running: ['#33415c', '#c3d0e8'],
+  running: ['#3f5277', '#c3d0e8'],
   waiting: ['#b3a3d9', '#7a68ad'],
   tool: ['#3a9ca6', '#2f949e'],
   human: ['#e3c77d', '#c2a55a'],

@@ -24,7 +24,7 @@ body {
   font: 15px/1.5 -apple-system, "Segoe UI", Roboto, "Helvetica Neue", Arial, sans-serif;
 }
 h1, h2, h3, p, ul, dl, dd, figure, pre { margin: 0; }
-h1 { font-size: 30px; line-height: 1.22; letter-spacing: -0.015em; max-width: 32em; }
+h1 { font-size: 30px; line-height: 1.22; letter-spacing: -0.015em; max-width: 34em; text-wrap: pretty; }
 h2 { font-size: 21px; line-height: 1.3; letter-spacing: -0.01em; }
 h3 { font-size: 15px; line-height: 1.35; }
 a { color: inherit; text-underline-offset: 3px; }
@@ -37,7 +37,7 @@ button:hover { color: var(--ink); border-color: var(--soft); }
 .masthead { display: flex; gap: 10px; align-items: baseline; margin-bottom: 26px; color: var(--soft); }
 .masthead b { color: var(--ink); font-size: 17px; }
 .masthead button { margin-left: auto; }
-.lead { margin-top: 12px; font-size: 17px; color: var(--soft); max-width: 54em; }
+.lead { margin-top: 12px; font-size: 17px; color: var(--soft); max-width: 58em; text-wrap: pretty; }
 .badges { display: flex; flex-wrap: wrap; gap: 6px; margin-top: 16px; padding: 0; list-style: none; }
 .badges li { padding: 2px 10px; border-radius: 12px; font-size: 13px; background: var(--panel); }
 .badges .caution { background: light-dark(#fdf1d3, #3b3116); color: light-dark(#674800, #f2d58a); }

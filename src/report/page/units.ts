@@ -6,7 +6,10 @@ const FORMATS: Record<Unit, (value: number) => string> = {
   seconds: (seconds) =>
     seconds >= 600 && seconds < 3600 ? `${(seconds / 60).toFixed(1)} min` : formatSeconds(seconds),
   share: formatPercent,
-  tokens: (tokens) => formatCompact(tokens).replace('G', 'B'),
+  tokens: (tokens) =>
+    tokens >= 1e3 && tokens < 1e4
+      ? `${(tokens / 1e3).toFixed(2)}k`
+      : formatCompact(tokens).replace('G', 'B'),
   number: (value) => (value >= 100 ? formatCount(value) : String(Number(value.toPrecision(3)))),
   dollars: (dollars) =>
     `$${dollars >= 1000 ? formatCount(dollars) : dollars.toFixed(dollars > 0 && dollars < 0.1 ? 3 : 2)}`,

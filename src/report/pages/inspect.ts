@@ -12,9 +12,7 @@ export function inspectPage(summary: TraceSummary): Page {
   const { idealHitRate, context, append } = summary;
   return {
     title: 'Trace summary',
-    answer:
-      `A cache could serve ${formatPercent(idealHitRate)} of these prompt tokens: the median ` +
-      `request sends ${tokens(context.p50)} tokens, and the median number that are new is ${tokens(append.p50)}.`,
+    answer: `A cache could serve ${formatPercent(idealHitRate)} of this trace’s prompt tokens: a typical request sends ${tokens(context.p50)} tokens, and typically ${tokens(append.p50)} are new.`,
     lead: `${describeTrace(summary)} ${whatItTakes(summary)}`,
     badges: [traceBadge(summary), { text: 'Cache hit rates are simulated' }],
     tiles: tilesOf(summary),
@@ -37,7 +35,7 @@ function whatItTakes({ idealHitRate, hitRateByCacheSize, hitRateByTimeout }: Tra
   const timeout = hitRateByTimeout.find(isNear);
   if (!size || idealHitRate <= NEAR) return '';
   const idle = timeout
-    ? `, or one of any size that keeps idle contexts for ${formatRound(timeout.seconds, 'seconds')}`
+    ? `, or one without a size limit that keeps idle contexts for ${formatRound(timeout.seconds, 'seconds')}`
     : '';
   return `To come within a point of that hit rate, ${plural(hitRateByCacheSize.concurrency, 'session')} at once need an LRU cache of ${tokens(size.tokens)} tokens${idle}.`;
 }
@@ -92,7 +90,8 @@ function cacheSection(summary: TraceSummary): Section {
 function histogram(title: string, spread: Spread, x: Omit<Axis, 'log'>, counted: string): Chart[] {
   if (spread.count === 0) return [];
   const figure = (value: number): string => formatValue(value, x.unit);
-  const note = `Median ${figure(spread.p50)}, p90 ${figure(spread.p90)}, p99 ${figure(spread.p99)}, most ${figure(spread.max)}.`;
+  const zeros = spread.histogram[0]?.from === 0 ? ' The first bar starts at zero.' : '';
+  const note = `Median ${figure(spread.p50)}, p90 ${figure(spread.p90)}, p99 ${figure(spread.p99)}, maximum ${figure(spread.max)}.${zeros}`;
   return [
     { kind: 'histogram', title, note, x: { ...x, log: true }, counted, bins: spread.histogram },
   ];
@@ -105,7 +104,7 @@ function requestSection(summary: TraceSummary): Section {
     histogram('New tokens in a prompt', summary.append, axis, 'requests'),
     histogram('Output length', summary.output, axis, 'requests'),
     histogram(
-      'Session length',
+      'Length of sessions and sub-agents',
       summary.requestsPerSession,
       { label: 'Requests', unit: 'number' },
       'sessions',

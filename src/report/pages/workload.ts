@@ -14,9 +14,9 @@ export function describeTrace({
   formats,
   synthetic,
 }: TraceSummary): string {
-  const source = synthetic ? 'are synthetic' : `were read from ${listOf(formats)} files`;
-  const helpers = subagents > 0 ? ` and their ${plural(subagents, 'sub-agent')}` : '';
-  return `The ${plural(requests, 'request')} of ${plural(sessions - subagents, 'session')}${helpers} ${source}.`;
+  const source = synthetic ? 'The synthetic trace' : `The ${listOf(formats)} trace`;
+  const children = subagents > 0 ? ` and their ${plural(subagents, 'sub-agent')}` : '';
+  return `${source} has ${plural(requests, 'request')} in ${plural(sessions - subagents, 'session')}${children}.`;
 }
 
 /** `cacheTokens` marks a deployment's cache on the curve. */
@@ -39,7 +39,7 @@ export function cacheSizeChart({ hitRateByCacheSize }: TraceSummary, rules: Rule
     {
       kind: 'lines',
       title: 'Hit rate against cache size',
-      note: `Simulated for one LRU cache and ${plural(concurrency, 'session')} at once, with gaps capped at ${formatRound(maxGap, 'seconds')} and no queueing.`,
+      note: `Simulated for one LRU cache and ${plural(concurrency, 'session')} at once, with gaps capped at ${formatRound(maxGap, 'seconds')}. Nothing queues here, so an overloaded server gets less.`,
       x: { label: 'Cache size in tokens', unit: 'tokens', log: true },
       y: { label: 'Hit rate', unit: 'share', max: 1 },
       series: [{ label: 'Hit rate', colour: 'data', points: curve }],

@@ -72,7 +72,7 @@ function tilesOf(chosen: Entry): Tile[] {
     return [
       {
         label: 'GPUs',
-        value: `${formatCount(fleet.gpus)} × ${deployment.gpu}`,
+        value: `${formatCount(fleet.gpus)} × ${deployment.gpu.toUpperCase()}`,
         note: `${plural(fleet.replicas, 'replica')}, ${formatCount(fleet.spares)} spare`,
       },
       {

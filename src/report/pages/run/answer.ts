@@ -6,8 +6,8 @@ import { formatRound, formatValue, type Unit } from '../../page/units.js';
 import type { Contender, FigureName } from './figures.js';
 import { intervalOf } from './resample.js';
 
-/** A smaller speed-up is not worth a headline. */
-const CLEAR_GAIN = 1.02;
+/** Another seed can make or undo a smaller speed-up, so it gets no headline. */
+const CLEAR_GAIN = 1.1;
 const WORSE_TAIL = 1.1;
 
 export interface Ranking {
@@ -69,17 +69,17 @@ function times(ratio: number): string {
 }
 
 function answerOf(baseline: Contender, best: Contender | undefined): string {
-  const name = baseline.key.label;
+  const name = baseline.key.label === 'vllm' ? 'vLLM alone' : baseline.key.label;
   const { requests, hitRate } = baseline.result;
-  if (requests === 0) return `No request was measured under ${name}.`;
+  if (requests === 0) return 'No request was measured.';
   if (!best) {
-    return `Under ${name}, the mean request takes ${meanOf(baseline)}, and the cache serves ${formatPercent(hitRate)} of prompt tokens.`;
+    return `With ${name}, the mean request takes ${meanOf(baseline)}, and the cache serves ${formatPercent(hitRate)} of prompt tokens.`;
   }
   if (!wins(best, baseline)) {
-    return `No policy clearly beats ${name} at this load: its mean request takes ${meanOf(baseline)}, against ${meanOf(best)} under ${best.key.label}.`;
+    return `No policy clearly beats ${name} at this load: its mean request takes ${meanOf(baseline)}, against ${meanOf(best)} with ${best.key.label}.`;
   }
   const gain = times(speedUp(best, baseline).value);
-  return `With ${best.key.label}, requests finish ${gain} as fast as with ${name}: in ${meanOf(best)} on average, down from ${meanOf(baseline)}.`;
+  return `With the ${best.key.label} policy, requests finish ${gain} as fast as with ${name}: in ${meanOf(best)} on average, down from ${meanOf(baseline)}.`;
 }
 
 /** What a reader must know before acting on a win. */
@@ -92,7 +92,7 @@ function qualifications(best: Contender, { baseline, rivals }: Ranking): (string
   return [
     low !== undefined &&
       high !== undefined &&
-      `The gain’s 95% interval is ${times(low)} to ${times(high)}.`,
+      `Resampling the sessions puts the gain at ${times(low)} to ${times(high)}.`,
     `The policy ${best.result.runsOn}${!isStock(best) && stock ? `; the best that needs none is ${stock.key.label}, at ${meanOf(stock)}` : ''}.`,
     ours > Math.max(1, theirs * WORSE_TAIL) &&
       `It has a price: the longest wait rises from ${formatValue(theirs, 'seconds')} to ${formatValue(ours, 'seconds')}.`,
@@ -108,7 +108,7 @@ function describeLoad({ config }: Comparison): string {
 function describeDeployment({ deployment }: Comparison): string {
   const { model, gpu, tp, replicas, kvTokens } = deployment;
   const cache = formatRound(kvTokens * replicas, 'tokens');
-  return `${plural(tp * replicas, `${gpu} GPU`)} serving ${model}, with room for ${cache} tokens in the cache`;
+  return `${tp * replicas} × ${gpu.toUpperCase()} serving ${model}, with room for ${cache} tokens in the cache`;
 }
 
 function tilesOf(baseline: Contender, best: Contender | undefined): Tile[] {
@@ -117,8 +117,8 @@ function tilesOf(baseline: Contender, best: Contender | undefined): Tile[] {
     label,
     value: formatValue(shown.figures[name].value, unit),
     note: other
-      ? `${shown.key.label}; ${formatValue(other.figures[name].value, unit)} with ${other.key.label}`
-      : shown.key.label,
+      ? `with ${shown.key.label}, against ${formatValue(other.figures[name].value, unit)} with ${other.key.label}`
+      : `with ${shown.key.label}`,
   });
   return [
     tile('Mean request time', 'latency', 'seconds'),

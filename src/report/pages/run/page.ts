@@ -141,7 +141,7 @@ function resultTable(contenders: readonly Contender[]): Table {
 function distributions(contenders: readonly Contender[], policies: number): Section[] {
   if (contenders.length === 0) return [];
   const fewest = Math.min(...contenders.map(({ result }) => result.requests));
-  const shares = percentilesUpTo(fewest >= 10_000 ? 3 : 2);
+  const shares = percentilesUpTo(fewest >= 5000 ? 3 : 2);
   const chart = (title: string, value: RowValue): Chart => ({
     kind: 'lines',
     title,

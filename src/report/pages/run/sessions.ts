@@ -13,6 +13,13 @@ const MOST_EVICTIONS = 20;
 /** The chart is about this many typical requests wide, with their gaps. */
 const TURNS_ACROSS = 14;
 
+/** `count` requests of one session, from a request of the trace. */
+interface Stretch {
+  readonly rootSession: number;
+  readonly request: number;
+  readonly count: number;
+}
+
 export function sessionSection(contenders: readonly Contender[], trace: Trace): Section[] {
   const lost = ({ figures }: Contender): number => figures.recomputed.value;
   const worst = contenders.reduce((a, b) => (lost(b) > lost(a) ? b : a));
@@ -21,15 +28,27 @@ export function sessionSection(contenders: readonly Contender[], trace: Trace): 
   const stretches = pickSessions(rows, count).map((session) => stretchOf(rows, session));
   if (stretches.length === 0) return [];
   const seconds = secondsToShow(rows, stretches);
-  const sessions = stretches.map(([first]) => ({
-    label: labelOf(trace, rows.request[first], rows.rootSession[first]),
-    lanes: contenders.flatMap((contender) =>
-      laneOf(contender, trace, rows.rootSession[first], rows.request[first], seconds),
+  const sessions = stretches.map((stretch) => {
+    const [first] = stretch;
+    const fitting = stretch.filter((r) => rows.finishedAt[r] - rows.arrivedAt[first] <= seconds);
+    const shown = {
+      rootSession: rows.rootSession[first],
+      request: rows.request[first],
+      count: Math.min(MOST_TURNS, fitting.length),
+    };
+    return {
+      label: labelOf(trace, shown),
+      lanes: contenders.flatMap((contender) => laneOf(contender, trace, shown)),
+    };
+  });
+  const end = Math.max(
+    ...sessions.flatMap(({ lanes }) =>
+      lanes.map(({ turns }) => turns[turns.length - 1].finishedAt),
     ),
-  }));
+  );
   const note =
     lost(worst) > 0
-      ? `Each stretch starts just before a recomputation under ${worst.key.label}, so these are examples, not a fair sample. Sessions run from the most recomputed to the least.`
+      ? `${contenders.length > 1 ? 'The same requests under each policy. ' : ''}Each stretch was picked for a recomputation under ${worst.key.label}, so these are examples, not a fair sample.`
       : 'No measured request had to recompute its context.';
   return [
     {
@@ -40,7 +59,14 @@ export function sessionSection(contenders: readonly Contender[], trace: Trace): 
         {
           kind: 'charts',
           charts: [
-            { kind: 'sessions', title: 'Session timeline', note, wide: true, seconds, sessions },
+            {
+              kind: 'sessions',
+              title: 'Session timeline',
+              note,
+              wide: true,
+              seconds: Math.min(end, 1.5 * seconds),
+              sessions,
+            },
           ],
         },
       ],
@@ -84,7 +110,9 @@ function stretchOf(rows: RequestRows, session: number): number[] {
   const starts = [...all.keys()]
     .filter((i) => i + 1 < all.length && rows.recomputedTokens[all[i + 1]] > 0)
     .sort((a, b) => span(a) - span(b));
-  return all.slice(starts[(starts.length - 1) >> 1] ?? 0);
+  const early = starts.filter((i) => i + TURNS_ACROSS <= all.length);
+  const pool = early.length > 0 ? early : starts;
+  return all.slice(pool[(pool.length - 1) >> 1] ?? 0);
 }
 
 /** Long enough for every stretch's first recomputation, and for a good many requests. */
@@ -99,34 +127,28 @@ function secondsToShow(
   return Math.max(TURNS_ACROSS * cycles[cycles.length >> 1], ...firsts);
 }
 
-function labelOf({ sessions }: Trace, request: number, rootSession: number): string {
+function labelOf({ sessions }: Trace, { rootSession, request, count }: Stretch): string {
   const session = sessions.firstRequest.findLastIndex((first) => first <= request);
   const kind = sessions.startedBy[session] < 0 ? 'Session' : 'A sub-agent of session';
   const turn = request - sessions.firstRequest[session];
-  return `${kind} ${formatCount(rootSession + 1)}, from its request ${formatCount(turn + 1)}`;
+  return `${kind} ${formatCount(rootSession + 1)}, requests ${formatCount(turn + 1)} to ${formatCount(turn + count)}`;
 }
 
-function laneOf(
-  contender: Contender,
-  trace: Trace,
-  rootSession: number,
-  request: number,
-  seconds: number,
-): Lane[] {
-  const { rows, key, timeline } = contender;
+function laneOf({ rows, key, timeline }: Contender, trace: Trace, stretch: Stretch): Lane[] {
   const first = rows.request.findIndex(
-    (index, r) => index === request && rows.rootSession[r] === rootSession,
+    (request, r) => request === stretch.request && rows.rootSession[r] === stretch.rootSession,
   );
   if (first < 0) return [];
   const origin = rows.arrivedAt[first];
+  const own = rowsOf(rows, rows.session[first]);
+  const start = own.indexOf(first);
   const evictions = (timeline?.evictions ?? []).filter(
     ({ session }) => session === rows.session[first],
   );
-  const turns: Turn[] = [];
-  let since = rows.admittedAt[first];
-  for (const r of rowsOf(rows, rows.session[first]).filter((r) => r >= first)) {
-    const suffered = evictions.filter(({ time }) => time > since && time <= rows.admittedAt[r]);
-    turns.push({
+  const turns = own.slice(start, start + stretch.count).map((r, i): Turn => {
+    const since = start + i > 0 ? rows.finishedAt[own[start + i - 1]] : 0;
+    const suffered = evictions.filter(({ time }) => time >= since && time < rows.finishedAt[r]);
+    return {
       arrivedAt: rows.arrivedAt[r] - origin,
       admittedAt: rows.admittedAt[r] - origin,
       firstTokenAt: rows.firstTokenAt[r] - origin,
@@ -134,12 +156,11 @@ function laneOf(
       promptTokens: rows.promptTokens[r],
       cachedTokens: rows.gpuHitTokens[r] + rows.hostHitTokens[r],
       recomputedTokens: rows.recomputedTokens[r],
+      preemptions: rows.preemptions[r],
       next: describeGap(trace, rows.request[r]),
       evictions: atMost(suffered.map(({ time, tokens }) => ({ time: time - origin, tokens }))),
-    });
-    since = rows.admittedAt[r];
-    if (rows.finishedAt[r] - origin > seconds || turns.length === MOST_TURNS) break;
-  }
+    };
+  });
   return [{ ...key, turns }];
 }
 

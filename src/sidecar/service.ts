@@ -115,9 +115,10 @@ export class Service {
   }
 
   state(): SidecarState {
-    const { policy, shadow } = this.parts.settings;
+    const { policy, maxHold, shadow } = this.parts.settings;
     return {
       policy,
+      maxHold,
       shadow,
       draining: this.closing !== undefined,
       sessions: this.dispatcher.sessionCount,

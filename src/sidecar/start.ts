@@ -5,7 +5,7 @@ import { policyContext } from '../policy/context.js';
 import type { Policy } from '../policy/contract.js';
 import { resolvePolicy } from '../policy/resolve.js';
 import type { Predictor } from '../predict/contract.js';
-import { loadPredictor } from '../predict/predictors.js';
+import { DEFAULT_PREDICTOR, loadPredictor } from '../predict/predictors.js';
 import { PRIOR_FORECAST } from '../predict/prior.js';
 import { type Clock, realClock } from './clock.js';
 import { servable } from './control/servable.js';
@@ -68,7 +68,7 @@ export async function startOnClock(options: SidecarOptions, clock: Clock): Promi
 /** A policy without a predictor sees the prior, as in a simulation. The decision API still learns. */
 function predictorsFor(policy: Policy, chosen = 'none'): ServiceParts['predictors'] {
   const { predictor: own = 'none' } = policy;
-  const api = loadPredictor([own, chosen].find((name) => name !== 'none') ?? 'tool')();
+  const api = loadPredictor([own, chosen].find((name) => name !== 'none') ?? DEFAULT_PREDICTOR)();
   const blind: Predictor = { forecast: () => PRIOR_FORECAST, observe: api.observe.bind(api) };
   return { api, gateway: own === 'none' ? blind : api };
 }

@@ -151,12 +151,11 @@ export class Dispatcher implements WorkerEvents {
     const { ticket, worker } = job;
     const now = this.options.clock.now();
     if (ticket.state === 'held' && job.retries === 0) job.heldSeconds = now - job.arrivedAt;
-    if (failure !== 'rejected' && failure !== 'unreached') {
-      this.gateway.finish(ticket, undefined, now);
-      return;
-    }
-    worker?.cache.count(-ticket.promptTokens, 0);
-    this.gateway.withdraw(ticket, now);
+    const ran = failure !== 'rejected' && failure !== 'unreached';
+    if (!ran) worker?.cache.count(-ticket.promptTokens, 0);
+    // A new context that is cut short is mostly sent again, and would then be counted twice.
+    if (ran && ticket.reusedTokens > 0) this.gateway.finish(ticket, undefined, now);
+    else this.gateway.withdraw(ticket, now);
   }
 
   private judge({ demand }: Job, worker: Worker, answer: Answer): Verdict | undefined {

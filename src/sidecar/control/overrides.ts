@@ -16,7 +16,7 @@ export class Overrides implements DispatchPolicy {
   route(request: Request, replicas: readonly Replica[]): Replica {
     const { pinned } = jobOf(request).demand;
     const home = pinned && replicas.find(({ index }) => index === pinned.index);
-    return home ?? this.policy.route(request, replicas);
+    return home ?? inTime(this.policy.route(request, replicas));
   }
 
   admit(replica: Replica, gate: Gate): void {
@@ -24,18 +24,25 @@ export class Overrides implements DispatchPolicy {
     for (const request of replica.held.filter((held) => jobOf(held).retries > 0)) {
       gate.send(request);
     }
-    if (replica.held.length > 0) this.policy.admit(replica, keepingPins(gate));
+    if (replica.held.length > 0) inTime(this.policy.admit(replica, keepingPins(gate)));
     if (this.isShadow) for (const request of replica.held) jobOf(request).wouldHold = true;
     if (this.isShadow || this.isDraining) sendAtOnce(replica, gate);
   }
 
   onFinish(request: Request, now: number): void {
-    this.policy.onFinish?.(request, now);
+    inTime(this.policy.onFinish?.(request, now));
   }
 
   onForget(session: Session): void {
-    this.policy.onForget?.(session);
+    inTime(this.policy.onForget?.(session));
   }
+}
+
+/** An async method is a fault like any other. Left alone, its rejection would end the process. */
+export function inTime<T>(result: T): T {
+  if (!(result instanceof Promise)) return result;
+  result.catch(() => {});
+  throw new Error('it returned a promise, but must decide at once');
 }
 
 function keepingPins(gate: Gate): Gate {

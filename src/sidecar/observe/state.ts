@@ -23,6 +23,7 @@ const workerState = z.object({
 
 export const sidecarState = z.object({
   policy: z.string(),
+  maxHold: z.number(),
   shadow: z.boolean(),
   draining: z.boolean(),
   sessions: count,

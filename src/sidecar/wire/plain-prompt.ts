@@ -21,7 +21,8 @@ export function cutPlainPrompt(cursor: JsonCursor, digest: Digest): PlainPrompt 
   }
   if (!/^\[\s*\d/.test(opening)) return undefined;
   const end = bytes.indexOf(']', at);
-  if (end < 0) throw cursor.malformed(bytes.length);
+  const list = bytes.subarray(at + 1, end);
+  if (end < 0 || list.includes('[') || list.includes('"')) return undefined;
   cursor.at = end + 1;
   return { parts: cutTokens(bytes, digest, at + 1, end), isExact: true };
 }

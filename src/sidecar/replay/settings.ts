@@ -1,0 +1,43 @@
+import { z } from 'zod';
+import { numberBetween, wholeNumber } from '../../base/settings.js';
+import { deploymentSettings } from '../../hardware/settings.js';
+import { maxHoldSetting, policyDefaults, policySetting } from '../../policy/settings.js';
+import { loadSettings } from '../../sim/settings.js';
+import { serverUrl } from '../server-url.js';
+
+function about(description: string, placeholder: string, group = 'Replay'): z.GlobalMeta {
+  return { group, description, placeholder };
+}
+
+export const replaySettings = z.object({
+  target: serverUrl.meta(about('an OpenAI-compatible server, a router or a sidecar', 'url')),
+  servedModelName: z
+    .string({ error: 'must be a name' })
+    .min(1, { error: 'must be a name' })
+    .optional()
+    .meta(about('the model to ask for (default: the first that the target lists)', 'name')),
+  shrink: numberBetween(1, 1e6).default(1).meta(about('divide token counts by this', 'factor')),
+  speedup: numberBetween(1e-3, 1e6)
+    .default(1)
+    .meta(about('divide gaps by this, after --max-gap', 'factor')),
+  duration: numberBetween(0.01, 1e6)
+    .optional()
+    .meta(about('stop after this long (default: when all sessions have run)', 'seconds')),
+  ...loadSettings.omit({ suffixError: true }).shape,
+  policy: policySetting
+    .optional()
+    .meta(about("the policy to simulate (default: a sidecar's own, or vllm)", 'name', 'Policy')),
+  ...policyDefaults.shape,
+  maxHold: maxHoldSetting
+    .unwrap()
+    .optional()
+    .meta(
+      about("the simulated hold bound (default: a sidecar's own, or 240)", 'seconds', 'Policy'),
+    ),
+  ...deploymentSettings.shape,
+  replicas: wholeNumber(1, 1024)
+    .optional()
+    .meta(about("vLLM servers behind the target (default: its metrics', or 1)", 'n', 'Deployment')),
+});
+
+export type ReplaySettings = z.output<typeof replaySettings>;

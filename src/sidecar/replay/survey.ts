@@ -1,0 +1,67 @@
+import { InputError, messageOf } from '../../base/errors.js';
+import { PRESETS } from '../../policy/registry.js';
+import { numberOf, objectsOf } from '../../trace/input/fields.js';
+import { countOf } from '../wire/reply-facts.js';
+import { parseObject } from '../wire/sse.js';
+import { numericLabel, parseExposition, samplesOf } from '../workers/exposition.js';
+import { DIALECTS, type Dialect, type Target, TargetError } from './target.js';
+
+/** What a target tells of itself. Flags win over all of it. */
+export interface Survey {
+  readonly model: string;
+  readonly dialect: Dialect;
+  readonly maxModelLen: number | undefined;
+  readonly replicas: number | undefined;
+  readonly gpuBlocks: number | undefined;
+  readonly blockSize: number | undefined;
+  /** Whether it is a sidecar, and if it tells and the policy is a preset, which that is. */
+  readonly isSidecar: boolean;
+  readonly policy: string | undefined;
+  readonly maxHold: number | undefined;
+}
+
+export async function survey(target: Target, modelName: string | undefined): Promise<Survey> {
+  const models = objectsOf(parseObject(await target.lookUp('/v1/models'))?.data);
+  const model = modelName ?? models[0]?.id;
+  if (typeof model !== 'string') {
+    throw new InputError(
+      `${target.address.url} lists no model: give --served-model-name, and any key in KVSIM_API_KEY`,
+    );
+  }
+  const metrics = parseExposition(await target.lookUp('/metrics'));
+  const caches = samplesOf(metrics, 'vllm:cache_config_info');
+  const label = (name: string): number | undefined =>
+    (caches[0] && numericLabel(caches[0], name)) || undefined;
+  const isSidecar = metrics.has('kvsim_sessions');
+  const state = isSidecar ? parseObject(await target.lookUp('/kvsim/v1/state')) : undefined;
+  // Only a preset is taken over: a server must not name a file for this machine to run.
+  const isPreset = Object.hasOwn(PRESETS, String(state?.policy)) && !state?.shadow;
+  const maxHold = numberOf(state?.maxHold);
+  return {
+    model,
+    dialect: await findDialect(target, model),
+    maxModelLen: countOf(models.find(({ id }) => id === model)?.max_model_len) || undefined,
+    replicas: caches.length || undefined,
+    gpuBlocks: label('num_gpu_blocks'),
+    blockSize: label('block_size'),
+    isSidecar,
+    policy: isPreset ? String(state?.policy) : undefined,
+    maxHold: maxHold >= 0 ? maxHold : undefined,
+  };
+}
+
+/** Tries a tiny request in each dialect until the target takes one. */
+async function findDialect(target: Target, model: string): Promise<Dialect> {
+  const probe = { model, prompt: Int32Array.of(97, 98), outputTokens: 1, headers: {} };
+  let refusal: unknown;
+  for (const dialect of Object.keys(DIALECTS) as Dialect[]) {
+    try {
+      await target.complete({ ...probe, dialect });
+      return dialect;
+    } catch (error) {
+      refusal = error;
+      if (!(error instanceof TargetError && [400, 422].includes(error.status))) break;
+    }
+  }
+  throw new InputError(`${target.address.url} completes no prompt: ${messageOf(refusal)}`);
+}

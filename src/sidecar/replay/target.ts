@@ -1,0 +1,129 @@
+import { Pool } from 'undici';
+import { InputError, messageOf } from '../../base/errors.js';
+import { objectOf, objectsOf } from '../../trace/input/fields.js';
+import type { ServerAddress } from '../server-url.js';
+import { completionsApi } from '../wire/openai.js';
+import { ReplyFacts, type Usage } from '../wire/reply-facts.js';
+import { dataOf, FrameSplitter, parseObject } from '../wire/sse.js';
+
+const LOOKUP_TIMEOUT_MS = 10_000;
+const SILENCE_TIMEOUT_MS = 1_800_000;
+const KEEP_ALIVE_MS = 3000;
+
+/** How prompts are sent, from the most exact down, each with what it costs. */
+export const DIALECTS = {
+  vllm: undefined,
+  'token ids': 'the target refuses ignore_eos, so replies may be shorter than in the trace',
+  text: 'the target refuses token ids, so prompts are text of about one token a word',
+} as const;
+export type Dialect = keyof typeof DIALECTS;
+
+export interface CompletionRequest {
+  readonly model: string;
+  readonly dialect: Dialect;
+  readonly prompt: Int32Array;
+  readonly outputTokens: number;
+  readonly headers: Readonly<Record<string, string>>;
+  onFirstToken?(): void;
+}
+
+export interface CompletionReply {
+  /** Undefined if the server reported none. */
+  readonly usage: Usage | undefined;
+  /** What was generated, if the server told. */
+  readonly tokens: readonly number[];
+}
+
+export class TargetError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** The server that a trace is replayed against. */
+export class Target {
+  private readonly pool: Pool;
+  private readonly credential: Readonly<Record<string, string>>;
+
+  constructor(
+    readonly address: ServerAddress,
+    apiKey: string | undefined,
+  ) {
+    this.credential = apiKey ? { authorization: `Bearer ${apiKey}` } : {};
+    this.pool = new Pool(address.origin, {
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      headersTimeout: SILENCE_TIMEOUT_MS,
+      bodyTimeout: SILENCE_TIMEOUT_MS,
+    });
+  }
+
+  /** The text at `path`, or nothing if the server does not give it. */
+  async lookUp(path: string): Promise<string> {
+    try {
+      const { statusCode, body } = await this.pool.request({
+        method: 'GET',
+        path: this.address.basePath + path,
+        headers: this.credential,
+        signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
+      });
+      const text = await body.text();
+      return statusCode === 200 ? text : '';
+    } catch (error) {
+      throw new InputError(`cannot reach ${this.address.url}: ${messageOf(error)}`);
+    }
+  }
+
+  async complete(request: CompletionRequest): Promise<CompletionReply> {
+    const { statusCode, body } = await this.pool.request({
+      method: 'POST',
+      path: this.address.basePath + completionsApi.path,
+      headers: { ...this.credential, ...request.headers, 'content-type': 'application/json' },
+      body: JSON.stringify(bodyOf(request)),
+    });
+    if (statusCode !== 200)
+      throw new TargetError(statusCode, errorIn(statusCode, await body.text()));
+    const splitter = new FrameSplitter();
+    const facts = new ReplyFacts();
+    const tokens: number[] = [];
+    for await (const chunk of body) {
+      for (const data of splitter.push(chunk).map(dataOf)) {
+        const event = parseObject(data) ?? {};
+        const hadOutput = facts.outputEvents > 0;
+        completionsApi.readEvent(event, facts);
+        if (facts.stage === 'failed') throw new TargetError(statusCode, errorIn(statusCode, data));
+        if (!hadOutput && facts.outputEvents > 0) request.onFirstToken?.();
+        const ids = objectsOf(event.choices)[0]?.token_ids;
+        if (Array.isArray(ids)) for (const id of ids) tokens.push(id);
+      }
+    }
+    if (facts.stage === 'running') throw new TargetError(statusCode, 'the stream ended unfinished');
+    return { usage: facts.usage, tokens };
+  }
+
+  /** Also ends the requests that are open. */
+  close(): Promise<void> {
+    return this.pool.destroy();
+  }
+}
+
+function bodyOf({ model, dialect, prompt, outputTokens }: CompletionRequest): object {
+  const tokens = Array.from(prompt);
+  return {
+    model,
+    prompt:
+      dialect === 'text' ? tokens.map((id) => ` ${String.fromCharCode(id)}`).join('') : tokens,
+    max_tokens: outputTokens,
+    stream: true,
+    stream_options: { include_usage: true },
+    ...(dialect === 'vllm' ? { ignore_eos: true, return_token_ids: true } : {}),
+  };
+}
+
+function errorIn(status: number, text: string): string {
+  const { error, message = objectOf(error).message ?? error } = parseObject(text) ?? {};
+  const cause = typeof message === 'string' ? message : text;
+  return `HTTP ${status}: ${cause.replace(/\s+/g, ' ').slice(0, 200)}`;
+}

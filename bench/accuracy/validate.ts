@@ -1,0 +1,177 @@
+/**
+ * Prints simulated against measured, and exits with 1 if a target is missed.
+ * Usage: npm run validate -- [measurements folder]
+ */
+import { formatTable } from '../../src/base/table.js';
+import { formatPercent, formatSeconds } from '../../src/base/text.js';
+import { calibrate } from '../../src/experiment/calibration/calibrate.js';
+import { formatError } from '../../src/experiment/calibration/format.js';
+import { OVERHEAD } from '../../src/hardware/timing.js';
+import { readPoints } from './benchmark-points.js';
+import { groupBy, measurementsFolder, percentile } from './measurements.js';
+import { fitOverhead, lineOf } from './overhead.js';
+import {
+  CLUSTERS,
+  measuredTtft,
+  ROUTER_NAMES,
+  simulateSessions,
+  simulateStages,
+} from './routing.js';
+import { measuredMeans, readWholeRuns, simulatedMeans, type WholeRun } from './whole-runs.js';
+
+const measurements = measurementsFolder();
+
+function target(what: string, isMet: boolean): void {
+  console.log(`${isMet ? 'met' : 'MISSED'}: ${what}`);
+  if (!isMet) process.exitCode = 1;
+}
+
+function section(title: string, table: string): void {
+  console.log(`\n${title}\n\n${table}\n`);
+}
+
+function wholeRuns(runs: readonly WholeRun[]): void {
+  const errorsOf = (run: WholeRun): number[] => {
+    const real = measuredMeans(run);
+    return simulatedMeans(run).map((time, i) => time / real[i] - 1);
+  };
+  const row = (run: WholeRun): string[] => {
+    const errors = errorsOf(run);
+    return [
+      run.place,
+      ...measuredMeans(run).flatMap((t, i) => [formatSeconds(t), formatError(errors[i])]),
+    ];
+  };
+  const rows = [...runs, ...withCatalogueLink(runs)].map(row);
+  const headings = ['run', 'TTFT', 'error', 'TPOT', 'error', 'latency', 'error'];
+  section(
+    'Whole runs (LLMServingSim): measured means, and the simulated error',
+    formatTable(headings, rows),
+  );
+  const worst = [0, 1, 2].map((i) => Math.max(...runs.map((run) => Math.abs(errorsOf(run)[i]))));
+  target(`mean TTFT within 15% (worst ${formatPercent(worst[0])})`, worst[0] <= 0.15);
+  target(`mean TPOT within 5% (worst ${formatPercent(worst[1])})`, worst[1] <= 0.05);
+  target(`mean latency within 5% (worst ${formatPercent(worst[2])})`, worst[2] <= 0.05);
+}
+
+/** What a user gets who does not say that the machine's link is slower than the catalogue's. */
+function withCatalogueLink(runs: readonly WholeRun[]): WholeRun[] {
+  return runs
+    .filter(({ settings }) => settings.tp > 1)
+    .map((run) => ({
+      ...run,
+      place: `${run.place}, link not given`,
+      settings: { ...run.settings, tpLinkGbPerS: undefined, tpLinkLatencyUs: undefined },
+    }));
+}
+
+function calibrations(runs: readonly WholeRun[]): void {
+  const rows = [...runs, ...withCatalogueLink(runs)].map((run) => {
+    const { heldOut } = calibrate([run], run.settings);
+    const errors = heldOut.flatMap(({ catalogue, calibrated }) => [
+      catalogue.median,
+      calibrated.median,
+    ]);
+    return [run.place, ...errors.map(formatPercent)];
+  });
+  const headings = ['TTFT', 'TPOT', 'latency'].flatMap((metric) => [`${metric}\nbefore`, 'after']);
+  section(
+    'Calibrated to each of those runs: median error of held-out requests',
+    formatTable(['run', ...headings], rows),
+  );
+}
+
+function benchmarkPoints(): void {
+  const { points, leftOut } = readPoints(measurements);
+  const lines = points.map(lineOf);
+  const judged = [...groupBy(points, ({ model }) => model)].flatMap(([model, own]) => {
+    const overhead = fitOverhead(lines.filter(({ point }) => point.model !== model));
+    return own.map((point) => ({ ...point, ...point.ratios(overhead) }));
+  });
+  const error = (group: typeof judged, metric: 'ttft' | 'tpot', p: number): number =>
+    percentile(
+      group.map((point) => Math.abs(point[metric] - 1)),
+      p,
+    );
+  const dense = judged.filter(({ hasExperts }) => !hasExperts);
+  const sparse = judged.filter(({ hasExperts }) => hasExperts);
+  const bySetup = (group: typeof judged): [string, typeof judged][] =>
+    [...groupBy(group, ({ setup }) => setup)].sort(([a], [b]) => a.localeCompare(b, 'en'));
+  const groups = new Map([
+    ...bySetup(dense),
+    ['ALL DENSE', dense],
+    ...bySetup(sparse),
+    ['ALL WITH EXPERTS', sparse],
+  ]);
+  const rows = [...groups].map(([setup, group]) => [
+    setup,
+    String(group.length),
+    ...[0.5, 0.9].map((p) => formatPercent(error(group, 'tpot', p))),
+    formatError(
+      percentile(
+        group.map(({ tpot }) => tpot - 1),
+        0.5,
+      ),
+    ),
+    formatPercent(error(group, 'ttft', 0.5)),
+  ]);
+  const headings = [
+    'model, GPU, weights',
+    'rows',
+    'TPOT error\nmedian',
+    'p90',
+    'bias',
+    'TTFT error\nmedian',
+  ];
+  section(
+    'Benchmark points (AIConfigurator): overhead fitted without the judged model',
+    formatTable(headings, rows),
+  );
+  const unfit = points.filter(({ fits }) => !fits).length;
+  console.log(
+    `${leftOut} rows are left out. In ${unfit} of the rest the model does not fit, and the pool is unlimited.`,
+  );
+  target('median TPOT error under 15% for dense models', error(dense, 'tpot', 0.5) < 0.15);
+  target('median TPOT error under 25% for models with experts', error(sparse, 'tpot', 0.5) < 0.25);
+  const { stepUs, requestUs } = fitOverhead(lines);
+  target(
+    `the shipped overhead is within 10% of the fit to all rows (${stepUs.toFixed(0)} µs a step, ${requestUs.toFixed(1)} µs a request)`,
+    [OVERHEAD.stepUs / stepUs, OVERHEAD.requestUs / requestUs].every(
+      (ratio) => Math.abs(ratio - 1) < 0.1,
+    ),
+  );
+}
+
+function routers(): void {
+  for (const cluster of CLUSTERS) {
+    const simulated = ROUTER_NAMES.map((name) => simulateStages(cluster, name));
+    const measured = [cluster.guessingRouter, 'load', 'random'].map((name) =>
+      measuredTtft(measurements, cluster, name),
+    );
+    const rates = [...simulated[0].keys()];
+    const at = (ttft: Map<string, number>, rate: string): number => ttft.get(rate) ?? Number.NaN;
+    const rows = rates.map((rate) => [
+      rate,
+      ...simulated.flatMap((ttft, i) => [at(measured[i], rate), at(ttft, rate)].map(formatSeconds)),
+    ]);
+    const sessions = ROUTER_NAMES.map((name) => simulateSessions(cluster, name));
+    rows.push(['as sessions', ...sessions.flatMap((ttft) => ['', formatSeconds(ttft)])]);
+    const headings = ROUTER_NAMES.flatMap((name) => [`${name}\nmeasured`, 'simulated']);
+    const { model, replicas } = cluster.settings;
+    section(
+      `Routers (llm-d): mean TTFT on ${replicas} replicas of ${model}`,
+      formatTable(['requests\na second', ...headings], rows),
+    );
+    const wins = ([aware, ...others]: number[]): boolean => others.every((ttft) => aware < ttft);
+    target(
+      'cache-aware routing beats least-loaded and random, at every rate and as sessions',
+      wins(sessions) && rates.every((rate) => wins(simulated.map((ttft) => at(ttft, rate)))),
+    );
+  }
+}
+
+const runs = readWholeRuns(measurements);
+wholeRuns(runs);
+benchmarkPoints();
+routers();
+calibrations(runs);

@@ -57,7 +57,7 @@ async function evaluate(path: string): Promise<unknown> {
     fsCache: false,
     moduleCache: false,
     // The file gets the kvsim that is running, wherever it lies and whatever is installed there.
-    virtualModules: { kvsim: await import('./index.js') },
+    virtualModules: { kvsim: await import('../index.js') },
   });
   try {
     // Node would cache a JavaScript file, and with it any state that one run leaves for the next.

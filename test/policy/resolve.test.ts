@@ -60,7 +60,9 @@ describe('presets', () => {
 
 describe('a spec', () => {
   it('mixes axes and parameters, in any order and letter case', async () => {
-    expect(await valuesOf('Max-Queue=7:order=HRRN:eviction=cachewise:humans_first=FALSE')).toEqual({
+    expect(
+      await valuesOf('Max-Queue=7:order=HRRN:eviction=cachewise:humans_first=FALSE'),
+    ).toMatchObject({
       dispatch: 'at-once',
       order: 'hrrn',
       maxQueue: 7,

@@ -4,5 +4,6 @@ export * from './experiment/index.js';
 export * from './hardware/index.js';
 export * from './policy/index.js';
 export * from './predict/index.js';
+export * from './report/index.js';
 export * from './sim/index.js';
 export * from './trace/index.js';

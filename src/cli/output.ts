@@ -16,6 +16,12 @@ export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }
 
+/** With `--json`, standard output is taken. */
+export function printReportPath(path: string, { json }: { json: boolean }): void {
+  if (json) console.error(`Report: ${printable(path)}`);
+  else console.log(`\nReport: ${printable(path)}`);
+}
+
 export function printWarnings(warnings: readonly string[]): void {
   for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
 }

@@ -1,10 +1,13 @@
+import { keepwarmDispatch } from './dispatch/keepwarm.js';
 import { progressTtlDispatch } from './dispatch/progress-ttl.js';
 import { thunderagentDispatch } from './dispatch/thunderagent.js';
 import { cachewiseEviction } from './eviction/cachewise.js';
 import { continuumEviction } from './eviction/continuum.js';
 import { inferceptEviction } from './eviction/infercept.js';
+import { keepwarmEviction } from './eviction/keepwarm.js';
 import { autellixOrder } from './order/autellix.js';
 import { continuumOrder } from './order/continuum.js';
+import { keepwarmOrder } from './order/keepwarm.js';
 import { prefixOrder } from './order/prefix.js';
 import { longestMatchOrder, responseRatioOrder } from './order/sglang.js';
 import type { Axes, Axis, Part } from './part.js';
@@ -16,6 +19,7 @@ export const PARTS: { readonly [A in Axis]: Readonly<Record<string, Part<Axes[A]
       'at-once': undefined,
       thunderagent: thunderagentDispatch,
       'progress-ttl': progressTtlDispatch,
+      keepwarm: keepwarmDispatch,
     },
     order: {
       fcfs: undefined,
@@ -24,12 +28,14 @@ export const PARTS: { readonly [A in Axis]: Readonly<Record<string, Part<Axes[A]
       hrrn: responseRatioOrder,
       continuum: continuumOrder,
       autellix: autellixOrder,
+      keepwarm: keepwarmOrder,
     },
     eviction: {
       lru: undefined,
       cachewise: cachewiseEviction,
       continuum: continuumEviction,
       infercept: inferceptEviction,
+      keepwarm: keepwarmEviction,
     },
   };
 
@@ -66,6 +72,14 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
   'progress-ttl': {
     summary: "Keeps a session's room for a fitted time to live",
     mix: 'dispatch=progress-ttl',
+  },
+  keepwarm: {
+    summary: 'Warm first; cold ones wait for sessions about to return',
+    mix: 'dispatch=keepwarm',
+  },
+  'keepwarm-engine': {
+    summary: 'keepwarm, with ordering and eviction in the engine',
+    mix: 'dispatch=keepwarm:order=keepwarm:eviction=keepwarm',
   },
   'infinite-cache': {
     summary: 'vLLM with a pool that never fills',

@@ -3,7 +3,7 @@ import { choice, numberBetween, wholeNumber } from '../base/settings.js';
 import { deploymentSettings } from '../hardware/settings.js';
 import { maxHoldSetting } from '../policy/settings.js';
 
-export const DEFAULT_CONCURRENCY = 16;
+export const DEFAULT_CONCURRENCY = 24;
 
 const load = (description: string, placeholder?: string): z.GlobalMeta => ({
   group: 'Load',

@@ -4,7 +4,14 @@ import { formatComparison } from '../../report/terminal/run.js';
 import type { Simulation } from '../../sim/result.js';
 import { readSettings, readTrace } from '../../trace/read.js';
 import { defineCommand } from '../command.js';
-import { jsonSetting, outSetting, ProgressBar, printJson, printWarnings } from '../output.js';
+import {
+  jsonSetting,
+  outSetting,
+  ProgressBar,
+  printJson,
+  printReportPath,
+  printWarnings,
+} from '../output.js';
 
 export default defineCommand({
   operands: {
@@ -37,6 +44,9 @@ export default defineCommand({
       printWarnings(comparison.warnings);
       if (settings.json) printJson(comparison);
       else console.log(formatComparison(comparison));
+      if (!settings.out) return;
+      const { writeRunReport } = await import('../../report/write.js');
+      printReportPath(await writeRunReport(settings.out, comparison, simulations, trace), settings);
     } finally {
       bar.clear();
     }

@@ -1,0 +1,54 @@
+import type { Replica, Request } from '../contract.js';
+import { heldTokens } from './keepwarm-victims.js';
+import type { Router } from './routers.js';
+
+/** A cold request looks at its last replica and at this many others, however large the fleet. */
+const CANDIDATES = 8;
+/** Recomputing a token costs about as much as sharing a replica with this many more. */
+const CACHED_TOKEN_WORTH = 6;
+/** An idle session counts as load by its chance of being back within so many seconds. */
+const LOAD_HORIZON = 60;
+
+/** A request is warm if at least this share of its own context is still on the GPU. */
+export const WARM_SHARE = 0.8;
+
+export function isWarm(request: Request, replica: Replica): boolean {
+  const { contextTokens, sharedTokens } = request.session;
+  const own = Math.min(contextTokens, request.promptTokens) - sharedTokens;
+  return own > 0 && replica.cachedTokens(request) - sharedTokens >= WARM_SHARE * own;
+}
+
+/** A warm request stays. A cold one goes where least is expected to compete with it for the cache. */
+export function keepwarmRouter(): Router {
+  let turn = 0;
+  return (request, replicas) => {
+    if (replicas.length === 1) return replicas[0];
+    const last = request.session.replica;
+    const home =
+      last && (replicas[last.index] === last || replicas.includes(last)) ? last : undefined;
+    if (home && isWarm(request, home)) return home;
+    let best = home ?? replicas[turn % replicas.length];
+    let lowest = costAt(best, request);
+    for (let tried = Math.min(CANDIDATES, replicas.length); tried > 0; tried--) {
+      const replica = replicas[turn++ % replicas.length];
+      const cost = costAt(replica, request);
+      if (cost < lowest) {
+        best = replica;
+        lowest = cost;
+      }
+    }
+    // One more, so that ties do not always fall to the same replica.
+    turn++;
+    return best;
+  };
+}
+
+function costAt(replica: Replica, request: Request): number {
+  let load = replica.activeTokens + heldTokens(replica);
+  for (let idle = replica.oldestIdle; idle; idle = idle.newer) {
+    const gap = idle.session?.gap;
+    if (!gap) continue;
+    load += idle.tokens * gap.forecast.returnChance(request.arrivedAt - gap.since, LOAD_HORIZON);
+  }
+  return load - CACHED_TOKEN_WORTH * (replica.cachedTokens(request) + replica.hostTokens(request));
+}

@@ -14,8 +14,14 @@ export class ArrowColumns {
     private readonly fields: readonly Field[],
     private readonly batches: readonly Data[],
     private readonly prefix = '',
+    private readonly selection?: Int32Array,
   ) {
-    this.length = batches.reduce((sum, { length }) => sum + length, 0);
+    this.length = selection?.length ?? batches.reduce((sum, { length }) => sum + length, 0);
+  }
+
+  /** The numbers and texts of these rows alone, which must ascend. */
+  select(rows: Int32Array): Pick<ArrowColumns, 'ints' | 'floats' | 'texts'> {
+    return new ArrowColumns(this.fields, this.batches, this.prefix, rows);
   }
 
   ints(name: string): Int32Array {
@@ -33,7 +39,7 @@ export class ArrowColumns {
     const flags = new Uint8Array(this.length);
     let at = 0;
     for (const { length, values } of this.chunks(name, 'bool', DataType.isBool)) {
-      for (let i = 0; i < length; i++) flags[at++] = (values[i >> 3] >> (i & 7)) & 1;
+      for (let i = 0; i < length; i++) flags[at++] = bitAt(values, i);
     }
     return flags;
   }
@@ -93,16 +99,25 @@ export class ArrowColumns {
     target: T,
     absent: number,
   ): T {
-    let at = 0;
+    const { selection } = this;
+    let first = 0;
+    let selected = 0;
     for (const { length, values, nullBitmap, nullCount } of chunks) {
       if (values.length < length || (nullCount > 0 && nullBitmap.length * 8 < length)) {
         throw this.error(name, 'is cut off');
       }
-      target.set(values.subarray(0, length), at);
-      for (let i = 0; nullCount > 0 && i < length; i++) {
-        if (((nullBitmap[i >> 3] >> (i & 7)) & 1) === 0) target[at + i] = absent;
+      if (selection) {
+        for (; selected < selection.length && selection[selected] < first + length; selected++) {
+          const i = selection[selected] - first;
+          target[selected] = nullCount > 0 && !bitAt(nullBitmap, i) ? absent : values[i];
+        }
+      } else if (nullCount === length) {
+        target.fill(absent, first, first + length);
+      } else {
+        target.set(values.subarray(0, length), first);
+        if (nullCount > 0) fillNulls(target.subarray(first, first + length), nullBitmap, absent);
       }
-      at += length;
+      first += length;
     }
     return target;
   }
@@ -127,4 +142,12 @@ export class ArrowColumns {
 
 function isInt32(type: DataType): boolean {
   return DataType.isInt(type) && type.bitWidth === 32 && type.isSigned;
+}
+
+function bitAt(bitmap: Uint8Array, index: number): number {
+  return (bitmap[index >> 3] >> (index & 7)) & 1;
+}
+
+function fillNulls(values: Int32Array | Float64Array, known: Uint8Array, absent: number): void {
+  for (let i = 0; i < values.length; i++) if (!bitAt(known, i)) values[i] = absent;
 }

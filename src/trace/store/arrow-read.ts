@@ -92,12 +92,12 @@ function readRequests(rows: ArrowColumns, firstCall: Int32Array): Requests {
 
 function readGapKinds(rows: ArrowColumns): Uint8Array {
   const names = new StringTable();
-  const known = Object.entries(GapKind).map(([name, kind]) => [names.addText(name), kind] as const);
-  const kindOf = new Map(known);
+  const kindOf: GapKind[] = [];
+  for (const [name, kind] of Object.entries(GapKind)) kindOf[names.addText(name)] = kind;
   const indices = rows.texts('gapKind', names);
   const kinds = new Uint8Array(rows.length);
   for (let r = 0; r < kinds.length; r++) {
-    const kind = kindOf.get(indices[r]);
+    const kind = kindOf[indices[r]];
     if (kind === undefined) {
       const given = stringAt(names.finish(), indices[r]).slice(0, 40);
       throw new InputError(`row ${r}: gapKind must be tool, human or end, not "${given}"`);
@@ -110,20 +110,17 @@ function readGapKinds(rows: ArrowColumns): Uint8Array {
 /** A session's fields are repeated on all its rows for the sake of queries; the first row counts. */
 function readSessions(rows: ArrowColumns, strings: StringTable): Sessions {
   const firstRequest = sessionStarts(rows.ints('turn'));
-  const starts = firstRequest.subarray(0, -1);
-  const ofFirstRows = (column: Int32Array): Int32Array => starts.map((r) => column[r]);
-  const delays = (column: Float64Array): Float64Array =>
-    new Float64Array(starts).map((r) => column[r] || 0);
+  const firstRows = rows.select(firstRequest.subarray(0, -1));
   return {
-    count: starts.length,
-    id: ofFirstRows(rows.texts('session', strings)),
-    project: ofFirstRows(rows.texts('project', strings)),
-    user: ofFirstRows(rows.texts('user', strings)),
+    count: firstRequest.length - 1,
+    id: firstRows.texts('session', strings),
+    project: firstRows.texts('project', strings),
+    user: firstRows.texts('user', strings),
     firstRequest,
-    startedBy: ofFirstRows(rows.ints('startedByRow')),
-    startDelay: delays(rows.floats('startDelay')),
-    awaitedBy: ofFirstRows(rows.ints('awaitedByRow')),
-    joinDelay: delays(rows.floats('joinDelay')),
+    startedBy: firstRows.ints('startedByRow'),
+    startDelay: firstRows.floats('startDelay').map((seconds) => seconds || 0),
+    awaitedBy: firstRows.ints('awaitedByRow'),
+    joinDelay: firstRows.floats('joinDelay').map((seconds) => seconds || 0),
   };
 }
 

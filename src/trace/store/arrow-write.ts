@@ -61,16 +61,17 @@ export function encodeArrow(trace: Trace): Uint8Array {
 }
 
 /** apache-arrow puts the schema in the footer only; readers that stream a file need it up front. */
-class FileWriter extends RecordBatchFileWriter {
+export class FileWriter extends RecordBatchFileWriter {
   protected override _writeSchema(schema: Schema): this {
     return super._writeSchema(schema)._writeMessage(Message.from(schema));
   }
 }
 
 function tools({ calls, requests, strings }: Trace): Data {
+  // Nulls in a dictionary column within a list crash DuckDB, so empty strings stay as they are.
   const items = struct(calls.count, {
-    name: texts(strings, calls.name),
-    args: texts(strings, calls.args),
+    name: texts(strings, calls.name, 'keep empty'),
+    args: texts(strings, calls.args, 'keep empty'),
     seconds: floats(calls.seconds),
   });
   return list(requests.firstCall, items);
@@ -107,7 +108,7 @@ function floats(data: Float64Array): Data {
 }
 
 /** A column with a dictionary of its own strings only. */
-function texts(strings: Strings, indices: Int32Array): Data {
+function texts(strings: Strings, indices: Int32Array, empty?: 'keep empty'): Data {
   const table = new StringTable();
   const data = table.addAll(strings, indices);
   const { bytes, offsets } = table.finish();
@@ -117,7 +118,7 @@ function texts(strings: Strings, indices: Int32Array): Data {
     type: new Dictionary(new Utf8(), new Int32()),
     dictionary: new Vector([values]),
     data,
-    ...nulls(data.length, (i) => data[i] > 0),
+    ...nulls(data.length, (i) => data[i] > 0 || empty !== undefined),
   });
 }
 

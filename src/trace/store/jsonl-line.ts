@@ -124,9 +124,7 @@ function parseCalls(value: unknown): CallDraft[] | undefined {
 
 function parseCall(value: unknown): CallDraft {
   if (typeof value === 'string') return { name: nameOf(value), args: '', seconds: Number.NaN };
-  if (!isObject(value) || typeof value.name !== 'string') {
-    throw new InputError('each of tools must be a name, or an object with a name');
-  }
+  if (!isObject(value)) throw new InputError('each of tools must be a name or an object');
   const name = nameOf(value.name);
   const args = value.args ?? '';
   return {

@@ -5,10 +5,10 @@ import { inferBranches, type SystemPrefix } from '../infer.js';
 import { errorAt, type JsonObject, tokensOf } from '../input/fields.js';
 import { LIMITS } from '../input/limits.js';
 import type { Gap, Link } from '../logs/schedule.js';
-import type { Notes } from '../notes.js';
+import { Notes } from '../notes.js';
 import type { SessionFields } from '../record.js';
 import { addSessionFields, flagOf, idOf, indexOf, type Line, parseLine } from './jsonl-line.js';
-import { callsOf, isTimed, timingOf } from './jsonl-timing.js';
+import { callsOf, isTimed, timingOf, UNTIMED_GAPS } from './jsonl-timing.js';
 
 export interface OpenSession {
   readonly name: string;
@@ -137,7 +137,8 @@ export class Part {
   private addFamily(session: OpenSession, link: Link | undefined, prefixOf: PrefixOf): void {
     const { lines, subagents } = session;
     const isExact = lines[0].branch >= 0;
-    const { gaps, links } = timingOf(lines, subagents, this.namesTools, this.notes);
+    const notes = isExact ? new Notes() : this.notes;
+    const { gaps, links } = timingOf(lines, subagents, this.namesTools, notes);
     const drafts = isExact
       ? this.exactDrafts(session)
       : this.inferredDrafts(session, gaps, links, prefixOf(session));
@@ -150,6 +151,8 @@ export class Part {
   }
 
   private exactDrafts({ lines }: OpenSession): RequestDraft[] {
+    const untimed = lines.filter(({ gap }, i) => Number.isNaN(gap) && i < lines.length - 1);
+    this.notes.add(UNTIMED_GAPS, untimed.length);
     return lines.map((line) => {
       const gap: Gap = {
         kind: line.gapKind === 'human' ? 'human' : 'tool',

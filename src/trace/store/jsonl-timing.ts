@@ -9,6 +9,8 @@ import type { Line } from './jsonl-line.js';
 /** Less than this is the rounding of a log's clock. */
 const OVERLAP_SECONDS = 0.01;
 
+export const UNTIMED_GAPS = 'Took {gap} without recorded times as 0 s';
+
 export interface Timing {
   /** One for each line but the last. */
   readonly gaps: Gap[];
@@ -55,7 +57,7 @@ function gapAfter(line: Line, next: Line, derived: Gap, notes: Notes): Gap {
   if (!Number.isNaN(line.gap)) return { kind, seconds: line.gap };
   if (Number.isNaN(next.arrival - line.arrival)) {
     const known = (line.calls ?? []).map(({ seconds = -1 }) => seconds).filter((time) => time >= 0);
-    if (known.length === 0) notes.add('Took {gap} without recorded times as 0 s');
+    if (known.length === 0) notes.add(UNTIMED_GAPS);
     return { kind, seconds: known.reduce((most, time) => Math.max(most, time), 0) };
   }
   if (Number.isNaN(line.latency)) {

@@ -16,10 +16,11 @@ export async function encodeRows(
     makeData,
     makeVector,
     Table,
-    tableToIPC,
+
     Utf8,
     vectorFromArray,
   } = await import('apache-arrow');
+  const { FileWriter } = await import('../trace/store/arrow-write.js');
   const type = new Dictionary(new Utf8(), new Int32());
   const dictionary = vectorFromArray(
     simulations.map(({ result }) => result.policy),
@@ -46,5 +47,5 @@ export async function encodeRows(
     synthetic: trace.synthetic,
   };
   table.schema.metadata.set('kvsim.requests', JSON.stringify(about));
-  return tableToIPC(table, 'file');
+  return new FileWriter().writeAll(table).toUint8Array(true);
 }

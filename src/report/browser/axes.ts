@@ -81,6 +81,7 @@ export function drawRules(
   frame: Box & { readonly x: Scale; readonly y?: Scale },
 ): void {
   let labelY = frame.bottom - 10;
+  const drawn: number[] = [];
   for (const { axis, value, label, colour } of rules ?? []) {
     if (axis === 'y' && frame.y) {
       const y = frame.y.at(value);
@@ -88,7 +89,9 @@ export function drawRules(
       drawText(layer, label, frame.left + 4, y - 9).attr('class', 'strong halo');
       continue;
     }
-    const x = frame.x.at(value);
+    // Rules at one place stand side by side, so that none hides another.
+    const x = frame.x.at(value) - 2.5 * drawn.filter((other) => other === value).length;
+    drawn.push(value);
     const line = drawPath(layer, `M${x},${frame.top}V${frame.bottom}`, colour ?? 'ink');
     line.attr('stroke-dasharray', colour ? '2 3' : DASHES).attr('stroke-width', colour ? 1.5 : 1);
     if (colour) continue;

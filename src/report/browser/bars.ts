@@ -16,6 +16,8 @@ import {
 import type { Scale } from './scale.js';
 
 const ROW = 25;
+const TALL_ROW = 56;
+const TALL_CHART = 240;
 const LABEL_ABOVE = 15;
 
 export function drawBars(layer: Layer, chart: BarChart, width: number): Drawing {
@@ -24,18 +26,20 @@ export function drawBars(layer: Layer, chart: BarChart, width: number): Drawing 
   const room = width * 0.34;
   const above = bars.filter((bar) => widthOf(bar.label) > room).length > bars.length / 5;
   const labelWidth = above ? 0 : Math.min(room, max(bars, (bar) => widthOf(bar.label)) ?? 0) + 10;
-  const row = above ? ROW + LABEL_ABOVE : ROW;
+  const least = above ? ROW + LABEL_ABOVE : ROW;
+  const row = chart.tall ? Math.max(least, Math.min(TALL_ROW, TALL_CHART / bars.length)) : least;
+  const half = row > least ? 11 : 8;
   const figures = bars.map((bar) => formatValue(bar.value, axis.unit));
   const right = width - (max(figures, widthOf) ?? 0) - 16;
   const box = { left: labelWidth, right, top: 0, bottom: bars.length * row + 4 };
   const values = bars.flatMap((bar) => [bar.value, bar.low, bar.high]);
   const x = drawXAxis(layer, axis, [...values, ...ruleValues(chart.rules, 'x')], box, true);
   const targets = bars.map((bar, i): Target => {
-    const y = (i + 1) * row - ROW / 2;
+    const y = (i + 0.5) * row + (above ? LABEL_ABOVE / 2 : 0);
     const label = shorten(bar.label, above ? width : room);
-    drawText(layer, label, 0, above ? y - LABEL_ABOVE - 2 : y).attr('class', 'strong halo');
+    drawText(layer, label, 0, above ? y - half - 9 : y).attr('class', 'strong halo');
     drawText(layer, figures[i], width, y, 'end').attr('class', 'strong bold');
-    if (Number.isFinite(bar.value)) drawBar(layer, bar, x, box.left, y, axis.log === true);
+    if (Number.isFinite(bar.value)) (axis.log ? drawDot : drawBar)(layer, bar, x, y, half);
     const extent = { left: 0, right: width, top: i * row + 1, bottom: (i + 1) * row };
     return { ...extent, title: bar.label, facts: factsOf(chart, bar) };
   });
@@ -50,18 +54,20 @@ export function drawBars(layer: Layer, chart: BarChart, width: number): Drawing 
   };
 }
 
-function drawBar(layer: Layer, bar: Bar, x: Scale, left: number, y: number, asDot: boolean): void {
-  const [low, high] = [x.at(bar.low ?? bar.value), x.at(bar.high ?? bar.value)];
-  if (asDot) {
-    const span = { left: low, right: high, top: y - 3, bottom: y + 3 };
-    drawBox(layer, span, bar.colour).attr('opacity', 0.35).attr('rx', 3);
-    drawSymbol(layer, bar, x.at(bar.value), y, 64);
-    return;
-  }
-  const extent = { left, right: Math.max(left + 1, x.at(bar.value)), top: y - 8, bottom: y + 8 };
-  drawBox(layer, extent, bar.colour).attr('rx', 2);
+function drawBar(layer: Layer, bar: Bar, x: Scale, y: number, half: number): void {
+  const [left, low, high] = [0, bar.low ?? bar.value, bar.high ?? bar.value].map(x.at);
+  const right = Math.max(left + 1, x.at(bar.value));
+  drawBox(layer, { left, right, top: y - half, bottom: y + half }, bar.colour).attr('rx', 2);
   if (low === high) return;
   drawPath(layer, `M${low},${y - 4}v8m0,-4H${high}m0,-4v8`, 'ink').attr('stroke-width', 1.25);
+}
+
+function drawDot(layer: Layer, bar: Bar, x: Scale, y: number): void {
+  const [left, right] = [bar.low ?? bar.value, bar.high ?? bar.value].map(x.at);
+  drawBox(layer, { left, right, top: y - 3, bottom: y + 3 }, bar.colour)
+    .attr('opacity', 0.35)
+    .attr('rx', 3);
+  drawSymbol(layer, bar, x.at(bar.value), y, 64);
 }
 
 function factsOf({ x: axis, interval }: BarChart, { value, low, high, facts = [] }: Bar): Fact[] {

@@ -21,7 +21,7 @@ export function drawLines(layer: Layer, chart: LineChart, width: number): Drawin
     ...one,
     points: one.points.filter((point) => Number.isFinite(point.value)),
   }));
-  const points = series.flatMap((one) => one.points);
+  const points = series.flatMap((one) => (one.ringed ? [...one.points, one.ringed] : one.points));
   const frame = drawFrame(
     layer,
     chart,
@@ -30,9 +30,13 @@ export function drawLines(layer: Layer, chart: LineChart, width: number): Drawin
   );
   for (const one of series) drawSeries(layer, one, frame, chart.dots === true);
   drawRules(layer, chart.rules, frame);
+  const rings = series.flatMap((one) => drawRinged(layer, chart, one, frame));
   return {
     height: frame.height,
-    targets: series.flatMap((one) => one.points.map((p) => targetOf(chart, one, p, frame))),
+    targets: [
+      ...series.flatMap((one) => one.points.map((p) => targetOf(chart, one, p, frame))),
+      ...rings,
+    ],
     data: [
       ['series', chart.x.label, chart.y.label, 'low', 'high'],
       ...series.flatMap((one) => one.points.map((p) => [one.label, p.x, p.value, p.low, p.high])),
@@ -43,6 +47,7 @@ export function drawLines(layer: Layer, chart: LineChart, width: number): Drawin
 function legendOf(layer: Layer, { series, dots, rules = [] }: LineChart): LegendEntry[] {
   const named = series.length === 1 && series[0].colour === 'data' ? [] : series;
   const ruleLabels = new Set(rules.filter((rule) => rule.colour).map((rule) => rule.label));
+  const ringLabels = new Set(series.flatMap(({ ringed }) => ringed?.label ?? []));
   return [
     ...named.map((one) => ({
       label: one.label,
@@ -50,6 +55,10 @@ function legendOf(layer: Layer, { series, dots, rules = [] }: LineChart): Legend
         if (one.points.length > 1) stroke(layer, `M${x - 9},${y}h18`, one);
         if (dots || one.points.length <= 1) drawSymbol(layer, one, x, y);
       },
+    })),
+    ...[...ringLabels].map((label) => ({
+      label,
+      sample: (x: number, y: number) => drawRing(layer, x + 2, y, 'soft'),
     })),
     ...[...ruleLabels].map((label) => ({
       label,
@@ -77,12 +86,35 @@ function drawSeries(layer: Layer, series: Series, { x, y }: Frame, dots: boolean
   if (points.length === 1) {
     drawPath(layer, `M${across(points[0])},${low(points[0])}V${high(points[0])}`, colour);
   } else {
-    fillPath(layer, area(across, low, high)(points), colour).attr('opacity', 0.16);
+    fillPath(layer, area(across, low, high)(points), colour).attr('opacity', 0.13);
     stroke(layer, line(across, (point) => y.at(point.value))(points), series);
   }
   if (!dots && points.length > 1) return;
   const size = points.length === 1 ? 90 : 34;
   for (const point of points) drawSymbol(layer, series, across(point), y.at(point.value), size);
+}
+
+function drawRing(layer: Layer, x: number, y: number, colour: string): void {
+  drawPath(layer, `M${x - 7},${y}a7,7 0 0 0 14,0a7,7 0 0 0 -14,0`, colour).attr(
+    'stroke-width',
+    1.5,
+  );
+}
+
+function drawRinged(layer: Layer, chart: LineChart, series: Series, frame: Frame): Target[] {
+  const { ringed, label, colour } = series;
+  if (!ringed) return [];
+  const [x, y] = [frame.x.at(ringed.x), frame.y.at(ringed.value)];
+  drawRing(layer, x, y, colour);
+  drawSymbol(layer, series, x, y);
+  const value = [chart.y.label, formatValue(ringed.value, chart.y.unit)] as const;
+  return [
+    {
+      ...boxAround(x, y, 9),
+      title: `${label}: ${ringed.label}`,
+      facts: [value, ...(ringed.facts ?? [])],
+    },
+  ];
 }
 
 /** A point's tooltip also lists the other series at the same place. */

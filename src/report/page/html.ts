@@ -82,7 +82,10 @@ function header({ title, answer, lead, badges, tiles, sections }: Page): Markup 
 
 /** Keeps a figure and its unit on one line. */
 function unbroken(text: string): string {
-  return text.replace(/(?<=\d) (?=(?:ms|s|min|h)\b|×)|(?<=[≤×]) (?=\d)| (?=≤)/g, '\u00a0');
+  return text.replace(
+    /(?<=\d) (?=(?:ms|s|min|h)\b|×)|(?<=[≤×]) (?=\d)| (?=≤|TTFT ≤|TPOT ≤)/g,
+    '\u00a0',
+  );
 }
 
 function section({ title, intro, blocks }: Section, index: number): Markup {
@@ -103,7 +106,7 @@ function block(content: Block): Content {
       return table(content);
     case 'notes': {
       if (content.notes.length === 0) return undefined;
-      const items = content.notes.map((note) => html`<li>${note}</li>`);
+      const items = content.notes.map((note) => html`<li>${withFlags(note)}</li>`);
       const title = content.title && html`<h3>${content.title}</h3>`;
       return html`<div class="notes">${title}<ul>${items}</ul></div>`;
     }
@@ -114,6 +117,12 @@ function block(content: Block): Content {
     case 'commands':
       return html`<div>${content.commands.map(command)}</div>`;
   }
+}
+
+function withFlags(text: string): Content {
+  return text
+    .split(/(?<![\w-])(--[a-z][a-z-]{0,30})/)
+    .map((part, i) => (i % 2 ? html`<code>${part}</code>` : part));
 }
 
 /** Lines break before a flag, not at a hyphen within one. */

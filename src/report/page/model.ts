@@ -83,6 +83,8 @@ export interface Point extends Estimate {
 export interface Series extends Key {
   /** Ascending in `x`. */
   readonly points: readonly Point[];
+  /** A point off the line, drawn with a ring that the legend explains. */
+  readonly ringed?: Point & { readonly label: string };
 }
 
 /** A line across a chart. One with a colour belongs to a series, and the legend explains it. */
@@ -114,6 +116,8 @@ export interface BarChart extends Titled {
   /** What the span from `low` to `high` is. */
   readonly interval: string;
   readonly bars: readonly Bar[];
+  /** Spreads a few bars to the height of a line chart. */
+  readonly tall?: boolean;
   readonly rules?: readonly Rule[];
 }
 

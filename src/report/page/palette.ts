@@ -3,18 +3,18 @@
  * palette for colour-blind readers; the rest are for what is not a policy.
  */
 export const COLOURS = {
-  grey: ['#6f7378', '#979ba1'],
+  grey: ['#6b7178', '#999da3'],
   blue: ['#0762c2', '#4a94ff'],
   vermilion: ['#c94a00', '#e8692a'],
-  green: ['#2bb596', '#76e6c4'],
+  green: ['#39a575', '#7dedc8'],
   amber: ['#eab01c', '#f7d648'],
-  sky: ['#6fc0f5', '#b4dcff'],
-  wine: ['#7d1a4b', '#b8487f'],
+  sky: ['#74ccff', '#b4dcff'],
+  wine: ['#6f083d', '#a3336b'],
   data: ['#3d5a80', '#8fb0d9'],
-  running: ['#3f5277', '#c3d0e8'],
-  waiting: ['#b3a3d9', '#7a68ad'],
-  tool: ['#3a9ca6', '#2f949e'],
-  human: ['#e3c77d', '#c2a55a'],
+  running: ['#3f5277', '#5f78ab'],
+  waiting: ['#b3a3d9', '#d2c4f7'],
+  tool: ['#3a9ca6', '#47bcc4'],
+  human: ['#e3c77d', '#dcc077'],
   dead: ['#dcdfe4', '#3a404a'],
   lost: ['#d92d3f', '#ff6473'],
 } as const;

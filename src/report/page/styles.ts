@@ -41,10 +41,11 @@ button:hover { color: var(--ink); border-color: var(--soft); }
 .badges { display: flex; flex-wrap: wrap; gap: 6px; margin-top: 16px; padding: 0; list-style: none; }
 .badges li { padding: 2px 10px; border-radius: 12px; font-size: 13px; background: var(--panel); }
 .badges .caution { background: light-dark(#fdf1d3, #3b3116); color: light-dark(#674800, #f2d58a); }
-.tiles { display: grid; grid-template-columns: repeat(4, 1fr); gap: 12px; margin-top: 22px; }
+.tiles { display: grid; grid-template-columns: repeat(auto-fit, minmax(160px, 1fr)); gap: 12px; margin-top: 22px; }
 .tiles div { padding: 12px 16px; border-radius: 8px; background: var(--panel); }
 .tiles dt, .tiles dd { font-size: 13px; color: var(--soft); }
 .tiles .value { font-size: 27px; line-height: 1.3; font-weight: 700; color: var(--ink); }
+.tiles:empty { display: none; }
 nav { display: flex; flex-wrap: wrap; gap: 4px 18px; margin-top: 18px; font-size: 13px; color: var(--soft); }
 
 section, footer { margin-top: 34px; padding-top: 26px; border-top: 1px solid var(--line); }
@@ -64,6 +65,7 @@ pre {
   padding: 12px 16px; border-radius: 8px; background: var(--panel);
   font: 13px/1.6 var(--mono); white-space: pre-wrap; user-select: all;
 }
+code { font: 0.87em var(--mono); white-space: nowrap; }
 pre span { display: inline-block; }
 pre + pre { margin-top: 8px; }
 

@@ -9,7 +9,7 @@ import type { Axis, Estimate, LineChart, Rule } from '../page/model.js';
 import type { Key } from '../page/palette.js';
 import { formatRound, listOf } from '../page/units.js';
 
-export const CLIFF = 'The cliff is the first load at which the hit rate has fallen by 5 points.';
+export { CLIFF_RULE as CLIFF } from '../../experiment/measurement.js';
 
 const METRICS = { ttft: 'Time to first token', tpot: 'Time per output token' };
 
@@ -61,7 +61,16 @@ export function seedsMet({ seeds, seedsMet }: Measurement): string {
 
 export function curveChart(metric: Metric, x: Axis, curves: readonly Curve[]): LineChart {
   const cliffs = curves.flatMap(({ key, cliff }): Rule[] =>
-    cliff === null ? [] : [{ axis: 'x', value: cliff, label: 'cliff', colour: key.colour }],
+    cliff === null
+      ? []
+      : [
+          {
+            axis: 'x',
+            value: cliff,
+            label: curves.length > 1 ? 'cliff of each' : 'cliff',
+            colour: key.colour,
+          },
+        ],
   );
   const series = curves.map(({ key, points }) => ({
     ...key,

@@ -48,6 +48,11 @@ export function simulationBadges(
   ];
 }
 
+/** "h200" → "H200". A path, or a name of the user's own, stays as it is. */
+export function gpuName(gpu: string): string {
+  return /^(?:[a-z]\d|rtx-)[a-z\d-]*$/.test(gpu) ? gpu.toUpperCase() : gpu;
+}
+
 /** A bound is labelled as one wherever it is shown. */
 export function markBound(label: string, runsOn: RunsOn): string {
   return runsOn === 'bound' ? `${label} (bound)` : label;

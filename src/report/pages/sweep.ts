@@ -19,6 +19,7 @@ import {
   seedsMet,
 } from './curves.js';
 import {
+  gpuName,
   headline,
   markBound,
   notesBlock,
@@ -66,7 +67,7 @@ export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
   const curves = sweep.curves.map((curve, i) => ({ ...curve, key: keys[i] }));
   const varied =
     axes.length > 0 ? `, varying ${listOf(axes.map(({ name }) => flagName(name).slice(2)))}` : '';
-  const grid = `The sweep simulated ${plural(points.length, 'setting')} with ${plural(seeds.length, 'seed')} each${varied}.`;
+  const grid = `The sweep simulated ${plural(points.length, 'setting')} with ${plural(seeds.length, 'seed')} each${varied}${describeFixed(sweep.fixed)}.`;
   const failed =
     sweep.failures.length > 0
       ? `${plural(sweep.failures.length, 'simulation')} failed: see the end of this page.`
@@ -82,6 +83,12 @@ export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
       method(sweep),
     ],
   };
+}
+
+function describeFixed({ model, gpu, tp, replicas }: SweepResult['fixed']): string {
+  const count = tp && replicas ? `${Number(tp) * Number(replicas)} × ` : '';
+  const served = model ? `, for ${model}` : '';
+  return gpu ? `${served}${model ? '' : ','} on ${count}${gpuName(String(gpu))}` : served;
 }
 
 /** The curves that sustain the most load, or else the settings with the least LLM time. */

@@ -15,9 +15,10 @@ export function capacitySection(plan: Plan, { listed, charted }: Entries): Secti
   const sessions: Chart = {
     kind: 'bars',
     title: 'Sessions that one replica sustains',
-    note: 'Whiskers hold the limit under another draw of the trace’s sessions, 19 times in 20. Costs and fleets use their low end.',
+    note: 'Whiskers hold the limit under another draw of the trace’s sessions, 19 times in 20. Costs use their low end.',
     x: { label: 'Sessions at once', unit: 'number' },
     interval: 'Range',
+    tall: true,
     bars: charted.map(({ key, maxSessions, maxSessionsLow, maxSessionsHigh }) => ({
       ...key,
       value: maxSessions,
@@ -48,7 +49,7 @@ function costChart({ demand }: Plan, entries: readonly Entry[]): Chart[] {
     1.5 * (demand?.sessions ?? 0),
     (demand ? 2 : REPLICAS_WITHOUT_DEMAND) * largest,
   );
-  const series = viable.map(({ key, maxSessionsLow, dollarsPerReplicaHour }) => {
+  const series = viable.map(({ key, maxSessionsLow, dollarsPerReplicaHour, fleet }) => {
     const most = Math.floor(reach / maxSessionsLow);
     const count = Math.min(most, COST_POINTS);
     const sizes = Array.from(
@@ -60,14 +61,22 @@ function costChart({ demand }: Plan, entries: readonly Entry[]): Chart[] {
       value: replicas * dollarsPerReplicaHour,
       facts: [[`Replicas with ${key.label}`, formatCount(replicas)] as const],
     }));
-    return { ...key, points };
+    if (!demand || !fleet?.whole) return { ...key, points };
+    const facts = [['Replicas, with spares', formatCount(fleet.replicas)] as const];
+    const ringed = {
+      label: 'simulated fleet',
+      x: demand.sessions,
+      value: fleet.dollarsPerHour,
+      facts,
+    };
+    return { ...key, points, ringed };
   });
   const rules: Rule[] = demand ? [{ axis: 'x', value: demand.sessions, label: 'Your load' }] : [];
   return [
     {
       kind: 'lines',
       title: 'Cost against capacity',
-      note: 'Each point is a whole number of replicas, worked out from one replica’s capacity, without spares. Lower is better.',
+      note: `Lines multiply one replica’s cost and capacity, without spares.${demand ? ' Rings are whole fleets, simulated with their router and spares.' : ' Lower is better.'}`,
       x: { label: 'Sessions at once', unit: 'number' },
       y: { label: 'Cost an hour', unit: 'dollars' },
       series,
@@ -100,8 +109,8 @@ function capacityTable({ objectives }: Plan, entries: readonly Entry[]): Table {
     'Runs on',
     'Sessions',
     'Range',
-    'Replica-hour',
-    'Session-hour',
+    'Cost per replica-hour',
+    'Cost per session-hour',
     'First to fail',
     'Cliff',
   ];
@@ -115,19 +124,23 @@ function capacityTable({ objectives }: Plan, entries: readonly Entry[]): Table {
 }
 
 export function loadSection({ objectives }: Plan, { charted }: Entries): Section[] {
+  // The search overshoots, and loads far past every limit would squeeze the part that matters.
+  const reach = 2 * Math.max(2, ...charted.map(({ maxSessionsHigh }) => maxSessionsHigh));
   const curves = charted
     .filter(({ curve }) => curve.length > 0)
     .map(({ key, cliff, curve }) => ({
       key,
       cliff,
-      points: curve.map((measurement) => ({ x: measurement.sessions, measurement })),
+      points: curve
+        .filter(({ sessions }) => sessions <= Math.max(reach, cliff ?? 0))
+        .map((measurement) => ({ x: measurement.sessions, measurement })),
     }));
   if (curves.length === 0) return [];
   const x = { label: 'Sessions at once on a replica', unit: 'number' } as const;
   const charts = [...objectiveMetrics(objectives), HIT_RATE].map((metric) =>
     curveChart(metric, x, curves),
   );
-  const intro = `Every load that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF}`;
+  const intro = `Loads that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF}`;
   return [{ title: 'Under load', intro, blocks: [{ kind: 'charts', charts }] }];
 }
 

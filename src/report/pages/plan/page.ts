@@ -5,7 +5,7 @@ import type { TraceSummary } from '../../../trace/stats/summary.js';
 import type { Block, Page, Section, Tile } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
 import { describeObjectives, seedsMet } from '../curves.js';
-import { headline, notesBlock, settingsBlock, simulationBadges } from '../provenance.js';
+import { gpuName, headline, notesBlock, settingsBlock, simulationBadges } from '../provenance.js';
 import { workloadSection } from '../workload.js';
 import { bindsSection, capacitySection, loadSection } from './capacity.js';
 import { type Entries, type Entry, entriesOf, signed } from './entries.js';
@@ -28,7 +28,7 @@ export function planPage(plan: Plan, summary: TraceSummary): Page {
       candidates.map(({ deployment }) => deployment.stepCostSource),
       candidates,
     ),
-    tiles: isMet ? tilesOf(entries.chosen) : [],
+    tiles: isMet ? tilesOf(plan, entries.chosen) : [],
     sections: [
       capacitySection(plan, entries),
       ...fleetSection(plan, entries),
@@ -50,35 +50,36 @@ function againstStock({ chosen, listed }: Entries): string {
   if (!stock || stock === chosen) return '';
   const { fleet, maxSessions } = stock;
   const cost = fleet
-    ? `, and the fleet takes ${plural(fleet.gpus, 'GPU')} for ${formatValue(fleet.dollarsPerHour, 'dollars')} an hour`
+    ? `, and its fleet takes ${plural(fleet.gpus, 'GPU')} for ${formatValue(fleet.dollarsPerHour, 'dollars')} an hour`
     : '';
-  return `With vLLM alone, such a replica sustains ${formatCount(maxSessions)}${cost}.`;
+  return `On the same hardware, plain vLLM sustains ${formatCount(maxSessions)}${cost}.`;
 }
 
-function tilesOf(chosen: Entry): Tile[] {
+function tilesOf({ demand }: Plan, chosen: Entry): Tile[] {
   const { fleet, deployment, maxSessionsLow, cliff, curve, binds, upgrades } = chosen;
+  const planned = demand && fleet ? demand.sessions / fleet.replicas : maxSessionsLow;
   const capacity = {
     label: 'Sessions per replica',
     value: formatCount(chosen.maxSessions),
     note: `range ${formatRange(maxSessionsLow, chosen.maxSessionsHigh, 'number')}`,
   };
   const edge = {
-    label: 'Cache cliff',
+    label: 'Cliff in the hit rate',
     value: cliff === null ? `over ${curve[curve.length - 1].sessions}` : formatCount(cliff),
-    note: `sessions per replica; the plan uses ${formatCount(maxSessionsLow)}`,
+    note: `sessions per replica; the plan uses ${formatValue(planned, 'number')}`,
   };
   if (fleet) {
     const month = formatValue(fleet.dollarsPerHour * HOURS_A_MONTH, 'dollars');
     return [
       {
         label: 'GPUs',
-        value: `${formatCount(fleet.gpus)} × ${deployment.gpu.toUpperCase()}`,
+        value: `${formatCount(fleet.gpus)} × ${gpuName(deployment.gpu)}`,
         note: `${plural(fleet.replicas, 'replica')}, ${formatCount(fleet.spares)} spare`,
       },
       {
         label: 'Cost an hour',
         value: formatValue(fleet.dollarsPerHour, 'dollars'),
-        note: `${month} a month, always on`,
+        note: `${month} a month, at ${formatValue(chosen.dollarsPerReplicaHour, 'dollars')} a replica-hour`,
       },
       capacity,
       edge,
@@ -130,7 +131,7 @@ function fleetSection(plan: Plan, { listed, chosen }: Entries): Section[] {
     {
       title: `A fleet for ${plural(plan.demand.sessions, 'session')}`,
       intro:
-        'A fleet passes if, simulated whole behind its router, it meets every objective under every seed. One that was not simulated is sized from a single replica’s capacity.',
+        'A fleet passes if, simulated whole behind its router, it meets every objective under every seed. It can need more replicas than one replica’s capacity suggests, or fewer: a router may pile sessions up, or even out their bursts. A fleet that was not simulated is sized from that capacity alone.',
       blocks: [{ kind: 'table', headings, textColumns: 1, rows }, ...confirmation(plan, chosen)],
     },
   ];

@@ -3,6 +3,7 @@ import type { Comparison } from '../../../sim/comparison.js';
 import { DEFAULT_CONCURRENCY } from '../../../sim/settings.js';
 import type { Page, Tile } from '../../page/model.js';
 import { formatRound, formatValue, type Unit } from '../../page/units.js';
+import { gpuName } from '../provenance.js';
 import type { Contender, FigureName } from './figures.js';
 import { intervalOf } from './resample.js';
 
@@ -69,7 +70,7 @@ function times(ratio: number): string {
 }
 
 function answerOf(baseline: Contender, best: Contender | undefined): string {
-  const name = baseline.key.label === 'vllm' ? 'vLLM alone' : baseline.key.label;
+  const name = baseline.key.label === 'vllm' ? 'plain vLLM' : baseline.key.label;
   const { requests, hitRate } = baseline.result;
   if (requests === 0) return 'No request was measured.';
   if (!best) {
@@ -108,7 +109,7 @@ function describeLoad({ config }: Comparison): string {
 function describeDeployment({ deployment }: Comparison): string {
   const { model, gpu, tp, replicas, kvTokens } = deployment;
   const cache = formatRound(kvTokens * replicas, 'tokens');
-  return `${tp * replicas} × ${gpu.toUpperCase()} serving ${model}, with room for ${cache} tokens in the cache`;
+  return `${tp * replicas} × ${gpuName(gpu)} serving ${model}, with room for ${cache} tokens in the cache`;
 }
 
 function tilesOf(baseline: Contender, best: Contender | undefined): Tile[] {

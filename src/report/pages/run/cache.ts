@@ -29,17 +29,20 @@ export function cacheSection(contenders: readonly Contender[]): Section[] {
     {
       title: 'What the cache holds',
       intro:
-        'GPU cache by what its sessions are doing. Waiting sessions are back, with a request in the queue. Dead tokens will not be asked for again, since their session has ended or compacted its context; no real policy can know that in time.',
+        'GPU cache by what its sessions are doing. Waiting sessions are back, with a request in the queue. Dead tokens will not be asked for again, since their session has ended or compacted its context; no real policy can know that in time. A cache that is full of running requests has no room for the sessions that are about to return.',
       blocks: [{ kind: 'charts', charts }],
     },
   ];
 }
 
 function cacheChart(
-  { key, deployment }: Contender,
+  { key, deployment, result }: Contender,
   samples: readonly CacheSample[],
   end: number,
 ): StackChart {
+  // A bound may hold more than the deployment could, and then needs a scale of its own.
+  const capacity =
+    result.runsOn === 'bound' ? undefined : deployment.kvTokens * deployment.replicas;
   const size = Math.ceil(samples.length / MOST_SAMPLES);
   const means = (field: keyof CacheSample): number[] =>
     Array.from({ length: Math.ceil(samples.length / size) }, (_, i) => {
@@ -54,7 +57,7 @@ function cacheChart(
     title: `Cache contents under ${key.label}`,
     note: `Over the run, ${share('running')} of what it holds is running and ${share('dead')} is dead.`,
     x: { label: 'Simulated time', unit: 'seconds', max: end },
-    y: { label: 'Tokens', unit: 'tokens', max: deployment.kvTokens * deployment.replicas },
+    y: { label: 'Tokens', unit: 'tokens', max: capacity },
     times: means('time'),
     layers: LAYERS.map(({ field, ...layer }) => ({
       ...layer,

@@ -8,123 +8,91 @@ import type { Contender } from './figures.js';
 
 const LANES = 12;
 const MOST_SESSIONS = 8;
-const MOST_TURNS = 200;
 const MOST_EVICTIONS = 20;
-/** The chart is about this many typical requests wide, with their gaps. */
-const TURNS_ACROSS = 14;
+const TURNS = 10;
+/** A policy that takes longer than this many times the stretches' own length is cut off. */
+const MOST_OVERRUN = 2;
 
-/** `count` requests of one session, from a request of the trace. */
+/** `count` requests of one session, from a request of the trace, as one policy ran them. */
 interface Stretch {
   readonly rootSession: number;
   readonly request: number;
   readonly count: number;
+  readonly seconds: number;
+  readonly recomputes: boolean;
 }
 
 export function sessionSection(contenders: readonly Contender[], trace: Trace): Section[] {
+  if (contenders.length === 0) return [];
   const lost = ({ figures }: Contender): number => figures.recomputed.value;
   const worst = contenders.reduce((a, b) => (lost(b) > lost(a) ? b : a));
-  const { rows } = worst;
   const count = Math.min(MOST_SESSIONS, Math.ceil(LANES / contenders.length));
-  const stretches = pickSessions(rows, count).map((session) => stretchOf(rows, session));
+  const stretches = pickStretches(worst.rows, count);
   if (stretches.length === 0) return [];
-  const seconds = secondsToShow(rows, stretches);
-  const sessions = stretches.map((stretch) => {
-    const [first] = stretch;
-    const fitting = stretch.filter((r) => rows.finishedAt[r] - rows.arrivedAt[first] <= seconds);
-    const shown = {
-      rootSession: rows.rootSession[first],
-      request: rows.request[first],
-      count: Math.min(MOST_TURNS, fitting.length),
-    };
-    return {
-      label: labelOf(trace, shown),
-      lanes: contenders.flatMap((contender) => laneOf(contender, trace, shown)),
-    };
-  });
-  const end = Math.max(
-    ...sessions.flatMap(({ lanes }) =>
-      lanes.map(({ turns }) => turns[turns.length - 1].finishedAt),
-    ),
+  const sessions = stretches.map((stretch) => ({
+    label: labelOf(trace, stretch),
+    lanes: contenders.flatMap((contender) => laneOf(contender, trace, stretch)),
+  }));
+  const ends = sessions.flatMap(({ lanes }) =>
+    lanes.map(({ turns }) => turns[turns.length - 1].finishedAt),
   );
-  const note =
-    lost(worst) > 0
-      ? `${contenders.length > 1 ? 'The same requests under each policy. ' : ''}Each stretch was picked for a recomputation under ${worst.key.label}, so these are examples, not a fair sample.`
-      : 'No measured request had to recompute its context.';
+  const seconds = Math.min(
+    Math.max(...ends),
+    MOST_OVERRUN * stretches[stretches.length - 1].seconds,
+  );
+  const same = contenders.length > 1 ? 'The same requests under each policy. ' : '';
+  const picked = stretches[0].recomputes
+    ? `Each stretch was picked for its short gaps and a recomputation under ${worst.key.label}, so these are examples, not a fair sample.`
+    : 'Each stretch was picked for its short gaps, and has no recomputation.';
+  const chart = { title: 'Session timeline', note: same + picked, wide: true, seconds, sessions };
   return [
     {
       title: 'Inside a session',
       intro:
         'While a session is away or waiting, its context can be evicted, and its next request must then compute those tokens again. A red line joins each eviction to the recomputation that it caused.',
-      blocks: [
-        {
-          kind: 'charts',
-          charts: [
-            {
-              kind: 'sessions',
-              title: 'Session timeline',
-              note,
-              wide: true,
-              seconds: Math.min(end, 1.5 * seconds),
-              sessions,
-            },
-          ],
-        },
-      ],
+      blocks: [{ kind: 'charts', charts: [{ kind: 'sessions', ...chart }] }],
     },
   ];
 }
 
-/** Evenly spaced among the sessions that recomputed, or the longest if none did. */
-function pickSessions(rows: RequestRows, count: number): number[] {
-  const totals = new Map<number, { session: number; requests: number; recomputed: number }>();
+/** Of middling and so of like length, shortest first, so that they fill one time axis. */
+function pickStretches(rows: RequestRows, count: number): Stretch[] {
+  const bySession = new Map<number, number[]>();
   for (let r = 0; r < rows.count; r++) {
-    if (!rows.measured[r]) continue;
-    const session = rows.session[r];
-    const total = totals.get(session) ?? { session, requests: 0, recomputed: 0 };
-    if (total.requests++ > 0) total.recomputed += rows.recomputedTokens[r];
-    totals.set(session, total);
+    if (rows.measured[r] && !bySession.get(rows.session[r])?.push(r))
+      bySession.set(rows.session[r], [r]);
   }
-  const ranked = [...totals.values()]
-    .filter(({ requests }) => requests > 1)
-    .sort((a, b) => b.recomputed - a.recomputed || b.requests - a.requests);
-  const hurt = ranked.filter(({ recomputed }) => recomputed > 0);
-  const long = hurt.filter(({ requests }) => requests >= TURNS_ACROSS);
-  const pool = [long, hurt].find(({ length }) => length >= count) ?? ranked.slice(0, count);
-  const picks = Math.min(count, pool.length);
-  return Array.from(
-    { length: picks },
-    (_, i) => pool[Math.floor((i * pool.length) / picks)].session,
-  );
+  const all = [...bySession.values()]
+    .filter((own) => own.length > 1)
+    .map((own) => busiestStretch(rows, own));
+  const hurt = all.filter(({ recomputes }) => recomputes);
+  const chosen = hurt.length > 0 ? hurt : all;
+  const whole = chosen.filter((stretch) => stretch.count === TURNS);
+  const pool = (whole.length >= count ? whole : chosen).sort((a, b) => a.seconds - b.seconds);
+  const from = Math.max(0, (pool.length - count) >> 1);
+  return pool.slice(from, from + count);
 }
 
-function rowsOf(rows: RequestRows, session: number): number[] {
-  const found: number[] = [];
-  for (let r = 0; r < rows.count; r++) if (rows.session[r] === session) found.push(r);
-  return found;
-}
-
-/** A session's rows, from the one before a recomputation that follows a gap of middling length. */
-function stretchOf(rows: RequestRows, session: number): number[] {
-  const all = rowsOf(rows, session).filter((r) => rows.measured[r]);
-  const span = (i: number): number => rows.finishedAt[all[i + 1]] - rows.arrivedAt[all[i]];
-  const starts = [...all.keys()]
-    .filter((i) => i + 1 < all.length && rows.recomputedTokens[all[i + 1]] > 0)
-    .sort((a, b) => span(a) - span(b));
-  const early = starts.filter((i) => i + TURNS_ACROSS <= all.length);
-  const pool = early.length > 0 ? early : starts;
-  return all.slice(pool[(pool.length - 1) >> 1] ?? 0);
-}
-
-/** Long enough for every stretch's first recomputation, and for a good many requests. */
-function secondsToShow(
-  { arrivedAt, finishedAt }: RequestRows,
-  stretches: readonly number[][],
-): number {
-  const cycles = stretches
-    .flatMap((stretch) => stretch.slice(1).map((r, i) => arrivedAt[r] - arrivedAt[stretch[i]]))
-    .sort((a, b) => a - b);
-  const firsts = stretches.map(([first, second]) => 1.25 * (finishedAt[second] - arrivedAt[first]));
-  return Math.max(TURNS_ACROSS * cycles[cycles.length >> 1], ...firsts);
+/** The stretch of a session's rows with the least time away, among those that recompute if any do. */
+function busiestStretch(rows: RequestRows, own: readonly number[]): Stretch {
+  const count = Math.min(TURNS, own.length);
+  let best = { start: 0, away: Number.POSITIVE_INFINITY, recomputes: false };
+  for (let start = 0; start + count <= own.length; start++) {
+    const next = { start, away: 0, recomputes: false };
+    for (let i = start + 1; i < start + count; i++) {
+      next.away += rows.arrivedAt[own[i]] - rows.finishedAt[own[i - 1]];
+      next.recomputes ||= rows.recomputedTokens[own[i]] > 0;
+    }
+    if (next.recomputes === best.recomputes ? next.away < best.away : next.recomputes) best = next;
+  }
+  const [first, last] = [own[best.start], own[best.start + count - 1]];
+  return {
+    rootSession: rows.rootSession[first],
+    request: rows.request[first],
+    count,
+    seconds: rows.finishedAt[last] - rows.arrivedAt[first],
+    recomputes: best.recomputes,
+  };
 }
 
 function labelOf({ sessions }: Trace, { rootSession, request, count }: Stretch): string {
@@ -140,7 +108,8 @@ function laneOf({ rows, key, timeline }: Contender, trace: Trace, stretch: Stret
   );
   if (first < 0) return [];
   const origin = rows.arrivedAt[first];
-  const own = rowsOf(rows, rows.session[first]);
+  const own: number[] = [];
+  for (let r = 0; r < rows.count; r++) if (rows.session[r] === rows.session[first]) own.push(r);
   const start = own.indexOf(first);
   const evictions = (timeline?.evictions ?? []).filter(
     ({ session }) => session === rows.session[first],

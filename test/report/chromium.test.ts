@@ -1,0 +1,191 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parse } from 'csv-parse/sync';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { kvsim } from '../support/cli.js';
+import { lacks } from '../support/needs.js';
+import { chromiumPath, figureTitled, launch, layoutFaults, open, save } from './browser.js';
+
+const MARKUP = '</script><img src=x onerror=alert(1)>';
+const FORMULA = '=cmd';
+const SMALL = '--model llama-3.1-8b --gpu h100 --gpu-blocks 4000';
+
+/** The flags of each command, and the charts that its report must have. */
+const REPORTS = {
+  inspect: ['', ['Hit rate against cache size', 'Prompt length', 'Gaps by tool']],
+  run: [
+    `${SMALL} --policy vllm,cachewise,infinite-cache --concurrency 12`,
+    ['Mean request time', 'Time to first token', 'Cache contents under vllm', 'Session timeline'],
+  ],
+  sweep: [
+    `${SMALL} --policy vllm,cachewise --concurrency 2,12 --seeds 2 --workers 1`,
+    ['Time to first token, p90', 'Cache hit rate', 'Gaps by tool'],
+  ],
+  plan: [
+    `${SMALL} --policy vllm,prefix --sessions 20 --seeds 3 --draw 40 --ttft p90=1s --workers 1`,
+    ['Sessions that one replica sustains', 'Cost against capacity', 'Time to first token, p90'],
+  ],
+} as const;
+
+describe.skipIf(lacks('Chromium', chromiumPath))('reports in Chromium', () => {
+  let folder;
+  let browser;
+  const pathOf = (command) => join(folder, command, 'report.html');
+
+  beforeAll(async () => {
+    folder = mkdtempSync(join(tmpdir(), 'kvsim-'));
+    const trace = join(folder, 'trace.jsonl');
+    kvsim([
+      'synth',
+      ...'--sessions 40 --max-context 32000 --max-session-requests 16 --out'.split(' '),
+      trace,
+    ]);
+    const lines = readFileSync(trace, 'utf8');
+    writeFileSync(
+      trace,
+      lines.replaceAll('"Bash"', `"${MARKUP}"`).replaceAll('"Read"', `"${FORMULA}"`),
+    );
+    for (const [command, [flags]] of Object.entries(REPORTS)) {
+      const args = [
+        command,
+        trace,
+        ...flags.split(' ').filter(Boolean),
+        '--out',
+        join(folder, command),
+      ];
+      const { status, stdout, stderr } = kvsim(args);
+      expect(status, stderr).toBe(0);
+      expect(stdout + stderr).toContain(pathOf(command));
+    }
+    browser = await launch();
+  });
+
+  afterAll(async () => {
+    await browser?.close();
+    rmSync(folder, { recursive: true, force: true });
+  });
+
+  test.each(Object.keys(REPORTS))(
+    '%s: draws offline, with tooltips, at any width',
+    async (command) => {
+      const { page, problems } = await open(browser, pathOf(command), { offline: true });
+      const titles = await page.locator('figure:has(svg) h3').allTextContents();
+      expect(titles).toEqual(expect.arrayContaining([...REPORTS[command][1]]));
+      expect(titles).toHaveLength(await page.locator('figure').count());
+      expect(await page.locator('.badges').innerText()).toMatch(/Synthetic trace/);
+      expect(await page.locator('.badges').innerText()).toMatch(/simulated/i);
+
+      const tooltip = page.locator('.tooltip');
+      for (const svg of await page.locator('svg').all()) {
+        await svg.press('ArrowRight');
+        expect(await tooltip.isVisible()).toBe(true);
+        expect(await tooltip.innerText()).toMatch(/\d/);
+        expect(await tooltip.innerText()).not.toMatch(/NaN|undefined/);
+      }
+
+      await figureTitled(page, 'Gaps by tool').locator('text', { hasText: '</script>' }).hover();
+      expect(await tooltip.locator('b').innerText()).toBe(MARKUP);
+      expect(await page.locator('img').count()).toBe(0);
+      await page.mouse.move(1, 1);
+      expect(await tooltip.isVisible()).toBe(false);
+
+      expect(await layoutFaults(page)).toEqual([]);
+      await page.setViewportSize({ width: 360, height: 740 });
+      await expect
+        .poll(() => page.locator('svg').last().getAttribute('viewBox'))
+        .toMatch(/^0 0 328 /);
+      expect(await layoutFaults(page)).toEqual([]);
+      expect(problems).toEqual([]);
+    },
+  );
+
+  test('a tooltip gives the simulated figure, inside its interval, to a finger too', async () => {
+    const { page } = await open(browser, pathOf('run'), { hasTouch: true });
+    const { results } = JSON.parse(readFileSync(join(folder, 'run', 'run.json'), 'utf8'));
+    await figureTitled(page, 'Cache hit rate').locator('text', { hasText: 'cachewise' }).tap();
+    const [value, , low, high] = (await page.locator('.tooltip').innerText())
+      .match(/[\d.]+/g)
+      .map(Number);
+    expect(value).toBeCloseTo(results[1].hitRate * 100, 0);
+    expect(low).toBeLessThan(value);
+    expect(high).toBeGreaterThan(value);
+  });
+
+  test('objectives, cliffs, bounds and patches are marked', async () => {
+    const sweep = await open(browser, pathOf('sweep'));
+    const texts = await figureTitled(sweep.page, 'Time to first token, p90')
+      .locator('text')
+      .allTextContents();
+    expect(texts).toEqual(expect.arrayContaining(['Objective: 5 s', 'cliff of each']));
+    const { page } = await open(browser, pathOf('run'));
+    expect(await page.locator('.badges li').allTextContents()).toEqual(
+      expect.arrayContaining([
+        'Needs an engine patch: cachewise',
+        'A bound, not deployable: infinite-cache',
+      ]),
+    );
+    expect(await page.locator('h1').innerText()).not.toContain('infinite-cache');
+  });
+
+  test('a chart is saved as SVG that stands alone, and as CSV that runs nothing', async () => {
+    const { page, problems } = await open(browser, pathOf('inspect'));
+    const figure = figureTitled(page, 'Gaps by tool');
+    const names = parse(await save(figure, 'CSV')).map(([name]) => name);
+    expect(names).toEqual(expect.arrayContaining([MARKUP, `'${FORMULA}`]));
+    expect(names).not.toContain(FORMULA);
+
+    writeFileSync(join(folder, 'chart.svg'), await save(figure, 'SVG'));
+    const saved = await open(browser, join(folder, 'chart.svg'));
+    const texts = await saved.page.locator('text').allTextContents();
+    expect(texts).toEqual(expect.arrayContaining(['Gaps by tool', MARKUP]));
+    expect(texts.join(' ')).toContain('Synthetic trace');
+    const fillOf = (scope) =>
+      scope
+        .locator('rect.tool')
+        .first()
+        .evaluate((rect) => getComputedStyle(rect).fill);
+    expect(await fillOf(saved.page)).toBe(await fillOf(figure));
+    expect([...problems, ...saved.problems]).toEqual([]);
+  });
+
+  test('follows the system’s theme and the switch, and prints light', async () => {
+    const { page } = await open(browser, pathOf('plan'), { colorScheme: 'dark' });
+    const isWhite = () =>
+      page.evaluate(() => getComputedStyle(document.body).backgroundColor === 'rgb(255, 255, 255)');
+    const seen = [await isWhite()];
+    for (let click = 0; click < 2; click++) {
+      await page.getByRole('button', { name: 'Light / dark' }).click();
+      seen.push(await isWhite());
+    }
+    await page.emulateMedia({ media: 'print' });
+    expect([...seen, await isWhite()]).toEqual([false, true, false, true]);
+    expect(await page.locator('button:visible').count()).toBe(0);
+  });
+
+  test('its security policy stops a script that is not its own', async () => {
+    const tampered = join(folder, 'tampered.html');
+    const html = readFileSync(pathOf('inspect'), 'utf8');
+    writeFileSync(
+      tampered,
+      html.replace('</main>', '<script>document.title = "ran"</script></main>'),
+    );
+    const { page, problems } = await open(browser, tampered);
+    expect(await page.title()).not.toBe('ran');
+    expect(problems).toEqual([expect.stringContaining('Content Security Policy')]);
+    expect(await page.locator('meta[http-equiv]').getAttribute('content')).toMatch(
+      /^default-src 'none'/,
+    );
+  });
+
+  test('the answer, the tables and the commands can be read without scripts', async () => {
+    const { page } = await open(browser, pathOf('plan'), { javaScriptEnabled: false });
+    const plan = JSON.parse(readFileSync(join(folder, 'plan', 'plan.json'), 'utf8'));
+    expect(plan.answer).toContain((await page.locator('h1').innerText()).replace(/\s/g, ' '));
+    expect(plan.deploy.length).toBeGreaterThan(0);
+    expect(await page.locator('pre').allTextContents()).toEqual(plan.deploy);
+    expect(await page.locator('li').allTextContents()).toEqual(
+      expect.arrayContaining(plan.assumptions),
+    );
+  });
+});

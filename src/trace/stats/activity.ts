@@ -11,14 +11,15 @@ const LONGEST_SPAN = 24 * HOUR;
 /** The seconds that sessions were live in each clock hour. */
 type Hours = Map<number, number>;
 
+/** Leaves out sessions that have no times, or belong to no developer. */
 export function traceActivity(trace: Trace, maxGap: number): Activity | null {
   const { sessions } = trace;
   const groupedBy = sessions.user.some(Boolean) ? 'user' : 'project';
-  const timeline = sessions[groupedBy].some(Boolean) ? recordedTimeline(trace) : undefined;
-  if (!timeline) return null;
+  const timeline = recordedTimeline(trace);
   const developers = new Map<number, Hours>();
   for (let s = 0; s < sessions.count; s++) {
-    if (sessions.startedBy[s] >= 0) continue;
+    const isTimed = !Number.isNaN(timeline.arrival[sessions.firstRequest[s]]);
+    if (sessions.startedBy[s] >= 0 || !isTimed || sessions[groupedBy][s] === 0) continue;
     const hours = developers.get(sessions[groupedBy][s]) ?? new Map();
     developers.set(sessions[groupedBy][s], hours);
     addSession(hours, timeline, sessions.firstRequest[s], sessions.firstRequest[s + 1], maxGap);
@@ -28,6 +29,7 @@ export function traceActivity(trace: Trace, maxGap: number): Activity | null {
     all.flatMap((hours) => [...hours.values()]),
     (seconds) => seconds / HOUR,
   );
+  if (live.length === 0) return null;
   const daysOf = (hours: Hours): number =>
     new Set([...hours.keys()].map((hour) => Math.floor(hour / 24))).size;
   return {

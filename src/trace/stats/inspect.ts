@@ -29,8 +29,10 @@ export function inspectTrace(trace: Trace, settings: InspectSettings = {}): Trac
   const promptTokens = sum(requests.promptTokens);
   const load = closedLoopTimeline(trace, concurrency, maxGap);
   const { reusedTokens, points } = lruReuse(trace, load, promptTokens);
-  const uncapped =
-    recordedTimeline(trace) ?? closedLoopTimeline(trace, concurrency, Number.POSITIVE_INFINITY);
+  const recorded = recordedTimeline(trace);
+  const uncapped = recorded.arrival.some(Number.isNaN)
+    ? closedLoopTimeline(trace, concurrency, Number.POSITIVE_INFINITY)
+    : recorded;
   const lengths = new Float64Array(sessions.count).map(
     (_, s) => sessions.firstRequest[s + 1] - sessions.firstRequest[s],
   );

@@ -1,4 +1,4 @@
-import type { Trace } from '../model.js';
+import { GapKind, type Trace } from '../model.js';
 
 /** When each request arrives and finishes, without simulating a server. */
 export interface Timeline {
@@ -17,10 +17,21 @@ function latencyOf({ requests }: Trace, r: number): number {
     : recorded;
 }
 
-/** The recorded times, or undefined unless every request has an arrival. */
-export function recordedTimeline(trace: Trace): Timeline | undefined {
-  const { arrival } = trace.requests;
-  if (arrival.some(Number.isNaN)) return undefined;
+/**
+ * The recorded times. A request without one is placed by its gap from its neighbour, so they are NaN
+ * only in a session that has none at all.
+ */
+export function recordedTimeline(trace: Trace): Timeline {
+  const { count, gapKind, gapSeconds } = trace.requests;
+  const arrival = trace.requests.arrival.slice();
+  const toNext = (r: number): number =>
+    gapKind[r] === GapKind.end ? Number.NaN : latencyOf(trace, r) + gapSeconds[r];
+  for (let r = 1; r < count; r++) {
+    if (Number.isNaN(arrival[r])) arrival[r] = arrival[r - 1] + toNext(r - 1);
+  }
+  for (let r = count - 2; r >= 0; r--) {
+    if (Number.isNaN(arrival[r])) arrival[r] = arrival[r + 1] - toNext(r);
+  }
   return { arrival, finish: arrival.map((time, r) => time + latencyOf(trace, r)) };
 }
 

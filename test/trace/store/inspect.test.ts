@@ -133,6 +133,17 @@ test("activity counts each user's live sessions by the hour", async () => {
   });
 });
 
+test('activity survives requests and sessions without a time or a user', async () => {
+  const trace = await readLines(
+    line('a', 1, null, { user: 'kim', gap: 5 }),
+    line('a', 2, 100, { gap: 20 }),
+    line('a', 3, null),
+    line('untimed', 1, null, { user: 'lee' }),
+    line('nobody', 1, 0),
+  );
+  expect(inspectTrace(trace).activity).toMatchObject({ developers: 1, sessionHours: 55 / 3600 });
+});
+
 test('histogram bins adjoin and hold the values that they claim', () => {
   const values = [0, 0, 0.0004, 0.5, 1, 10, 999, 1000, 1e9];
   const { histogram } = spreadOf(Float64Array.from(values));

@@ -4,8 +4,10 @@ import { strains } from './objectives.js';
 import { estimate } from './statistics.js';
 import type { Outcome } from './trial.js';
 
-/** A fall in hit rate of more than this, from the lightest load, is thrashing. */
 const CLIFF_DROP = 0.05;
+
+export const CLIFF_RULE =
+  'The cliff is the first load with a hit rate 5 points under that of the load that is sustained.';
 
 /** Rejecting this much more of the requests than another is serving a lighter workload. */
 const REJECTED_SLACK = 0.005;
@@ -60,7 +62,9 @@ export function measure(
   };
 }
 
-/** The index of the first point that thrashes, or -1. The points are in ascending order of load. */
-export function cliffIndex(points: readonly Measurement[]): number {
-  return points.findIndex(({ hitRate }) => hitRate.mean < points[0].hitRate.mean - CLIFF_DROP);
+/** The index of the cliff among points in ascending order of load, or -1. */
+export function cliffIndex(points: readonly Measurement[], sustainedIndex: number): number {
+  const from = Math.max(0, sustainedIndex);
+  const floor = points[from].hitRate.mean - CLIFF_DROP;
+  return points.findIndex(({ hitRate }, i) => i > from && hitRate.mean < floor);
 }

@@ -1,9 +1,12 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { plan } from '../../src/experiment/plan/plan.js';
 import { resolveDeployment } from '../../src/hardware/resolve.js';
 import { deploymentSettings } from '../../src/hardware/settings.js';
 import { stepPs } from '../../src/hardware/step-cost.js';
 import { formatPlan } from '../../src/report/terminal/plan.js';
+import { scratchFolder } from '../support/cli.js';
 import { steadyTrace } from './support.js';
 
 /**
@@ -24,6 +27,7 @@ function oneAtATime(answer: number) {
       ttft: `p50=${(answer - 0.5) * service - gap}`,
       draw: 100,
       seeds: 3,
+      workers: 1,
     },
   };
 }
@@ -51,8 +55,7 @@ describe('on a workload that can be solved by hand, a plan', () => {
     const settings = { policy: 'vllm', gpuBlocks: 4020, ttft: 'p80=40ms', draw: 80, seeds: 3 };
     const [found] = (await plan(trace, settings)).candidates;
     expect(found).toMatchObject({ maxSessionsLow: 8, maxSessionsHigh: 8, binds: 'KV memory' });
-    expect(found.cliff).toBeGreaterThanOrEqual(8);
-    expect(found.cliff).toBeLessThanOrEqual(11);
+    expect(found.cliff).toBe(9);
   });
 
   it('finds the cheapest fleet, with a spare, and the lines that deploy it', async () => {
@@ -103,7 +106,7 @@ describe('a plan', () => {
     outputTokens: 50,
     gap: 1,
   });
-  const quick = { policy: 'vllm', draw: 40, seeds: 3, maxNumSeqs: 2 };
+  const quick = { policy: 'vllm', ttft: 'p90=1', draw: 40, seeds: 3, maxNumSeqs: 2, workers: 1 };
 
   it('does not recommend a candidate for rejecting the longest requests', async () => {
     const result = await plan(mixed, {
@@ -119,6 +122,22 @@ describe('a plan', () => {
     expect(result.warnings.join('\n')).toMatch(
       /max-model-len 4000: it rejects 5.0% of the requests/,
     );
+  });
+
+  it('does not let a policy pass by starving all sessions but four', async () => {
+    const policy = join(scratchFolder(), 'starve.mjs');
+    writeFileSync(
+      policy,
+      `export default { dispatch: () => ({ admit(replica, gate) {
+        const newest = [...replica.held].sort((a, b) => b.session.id - a.session.id);
+        for (const request of newest) if (replica.inFlight.length < 4) gate.send(request);
+      } }) };`,
+    );
+    const trace = steadyTrace([100], { requests: 30, outputTokens: 2000, gap: 0 });
+    const settings = { policy, maxHold: 1e6, ttft: 'p90=20', draw: 100, seeds: 3 };
+    const { candidates, objectives } = await plan(trace, settings);
+    expect(candidates[0].maxSessionsHigh).toBeLessThanOrEqual(5);
+    expect(objectives[candidates[0].limitingObjective].percentile).toBe(100);
   });
 
   it('says in its answer what it leaves out', async () => {
@@ -150,8 +169,8 @@ describe('a plan', () => {
   });
 
   it('recommends what runs on stock vLLM, and is the same with any number of workers', async () => {
-    const settings = { ...quick, policy: ['cachewise', 'vllm'] };
-    const result = await plan(mixed, { ...settings, workers: 1 });
+    const settings = { ...quick, policy: ['prefix', 'vllm'] };
+    const result = await plan(mixed, settings);
     expect(result.recommended).toBe(1);
     expect(await plan(mixed, { ...settings, workers: 2 })).toEqual(result);
   });

@@ -25,7 +25,7 @@ function testsOf(ttft, seeds = [1, 2, 3, 4, 5]) {
       sessionLlmTime: spread,
     },
   });
-  return new LoadTests(simulate, objectives, seeds, 100);
+  return new LoadTests(simulate, objectives, seeds, { least: 100, perSession: 10 });
 }
 
 async function capacityOf(ttft) {
@@ -114,8 +114,9 @@ describe('objectives', () => {
       tpot: ['p50:40ms'],
     });
     expect(objectivesOf(settings)).toEqual([
-      { metric: 'ttft', percentile: 99.9, seconds: 20 },
       { metric: 'ttft', percentile: 90, seconds: 2 },
+      { metric: 'ttft', percentile: 99.9, seconds: 20 },
+      { metric: 'ttft', percentile: 100, seconds: 600 },
       { metric: 'tpot', percentile: 50, seconds: 0.04 },
     ]);
   });
@@ -124,17 +125,19 @@ describe('objectives', () => {
     expect(objectiveSettings.safeParse({ ttft: [text] }).success).toBe(false);
   });
 
-  it('count a starved request in full, and warm-up not at all', () => {
+  it('count a starved request in full, even from the warm-up', () => {
     const rows = {
       count: 3,
       measured: [0, 1, 1],
       arrivedAt: [0, 10, 10],
-      firstTokenAt: [9000, 11, 510],
+      firstTokenAt: [9, 11, 510],
       finishedAt: [9900, 13, 510],
       outputTokens: [2, 5, 1],
     };
     const worst = ['ttft', 'tpot'].map((metric) => ({ metric, percentile: 100, seconds: 1 }));
     expect(latenciesFor(worst, rows)).toEqual([500, 0.5]);
+    const fromTheStart = { ...rows, firstTokenAt: [9899.5, 11, 510] };
+    expect(latenciesFor(worst, fromTheStart)).toEqual([9899.5, 0.5]);
   });
 });
 

@@ -1,17 +1,15 @@
 import type { Deployment } from '../../hardware/deployment.js';
 import type { Objective } from '../findings.js';
-import { cliffIndex } from '../measurement.js';
 import type { Runner, TrialSettings } from '../trial.js';
 import { type Capacity, findCapacity, isNarrow } from './capacity.js';
-import { isMet, LoadTests, meanStrains, type Simulate } from './load-tests.js';
-import type { Candidate, LoadPoint, Upgrade } from './result.js';
-import { survey } from './survey.js';
+import { type DrawSize, isMet, LoadTests, meanStrains, type Simulate } from './load-tests.js';
+import type { Candidate, Upgrade } from './result.js';
+import { survey, surveyBeyond } from './survey.js';
 import { bindingResource, upgradesOf } from './upgrades.js';
 
 /** How often the resamples may be doubled to narrow the interval. */
-const DOUBLINGS = 2;
+const DOUBLINGS = 3;
 const SURVEY_SEEDS = 3;
-const SURVEY_SHARE = 1 / 6;
 
 /** What every candidate of a plan is tested with. */
 export interface Bench {
@@ -19,8 +17,8 @@ export interface Bench {
   readonly objectives: readonly Objective[];
   readonly maxRejected: number;
   readonly seeds: readonly number[];
-  readonly draw: number;
-  readonly isDrawFixed: boolean;
+  readonly size: DrawSize;
+  readonly isSizeFixed: boolean;
 }
 
 export interface Subject {
@@ -52,11 +50,13 @@ export async function assess(bench: Bench, subject: Subject): Promise<Assessment
   if (rejectedShare > bench.maxRejected) return { ...facts, ...NO_CAPACITY };
 
   const simulate = simulator(bench, subject);
-  const shortDraw = Math.ceil(bench.draw * SURVEY_SHARE);
-  const short = new LoadTests(simulate, objectives, seeds.slice(0, SURVEY_SEEDS), shortDraw);
+  const few = seeds.slice(0, SURVEY_SEEDS);
+  const short = new LoadTests(simulate, objectives, few, shortened(bench.size));
   const { tests, capacity } = await narrowCapacity(bench, simulate, await survey(short), short);
-  const curve = merged(short.points(), tests.points());
-  const upgrades = capacity.middle > 0 ? await tryUpgrades(bench, subject, tests, capacity) : [];
+  const [{ curve, cliff }, upgrades] = await Promise.all([
+    surveyBeyond(short, tests, capacity),
+    capacity.middle > 0 ? tryUpgrades(bench, subject, tests, capacity) : [],
+  ]);
   const missed = curve.find((point) => point.sessions > capacity.low && !isMet(point));
   const strains = meanStrains(objectives, missed ?? curve[curve.length - 1]);
   return {
@@ -66,7 +66,7 @@ export async function assess(bench: Bench, subject: Subject): Promise<Assessment
     maxSessionsHigh: capacity.high,
     limitingObjective: strains.indexOf(Math.max(...strains)),
     curve,
-    cliff: curve[cliffIndex(curve)]?.sessions ?? null,
+    cliff,
     binds: bindingResource(upgrades, capacity.middle),
     upgrades,
   };
@@ -90,14 +90,14 @@ async function narrowCapacity(
   short: LoadTests,
 ): Promise<{ tests: LoadTests; capacity: Capacity }> {
   let guess = firstGuess;
-  let draw = bench.draw;
+  let { size } = bench;
   for (let doublings = 0; ; doublings++) {
-    const tests = new LoadTests(simulate, bench.objectives, bench.seeds, draw);
+    const tests = new LoadTests(simulate, bench.objectives, bench.seeds, size);
     const capacity = await findCapacity(tests, guess, short.points());
-    if (isNarrow(capacity) || bench.isDrawFixed || doublings === DOUBLINGS)
-      return { tests, capacity };
+    const isLast = bench.isSizeFixed || doublings === DOUBLINGS;
+    if (isLast || isNarrow(capacity)) return { tests, capacity };
     guess = capacity.middle;
-    draw = 2 * tests.drawFor(guess);
+    size = { least: 2 * size.least, perSession: 2 * size.perSession };
   }
 }
 
@@ -105,21 +105,19 @@ async function narrowCapacity(
 function tryUpgrades(
   bench: Bench,
   subject: Subject,
-  { objectives, seeds, draw }: LoadTests,
+  { objectives, seeds, size }: LoadTests,
   { bySeed: [before] }: Capacity,
 ): Promise<Upgrade[]> {
   return Promise.all(
     upgradesOf(subject.deployment).map(async ({ deployment, ...upgrade }) => {
       const simulate = simulator(bench, { ...subject, deployment });
-      const tests = new LoadTests(simulate, objectives, [seeds[0]], draw);
+      const tests = new LoadTests(simulate, objectives, [seeds[0]], size);
       const [after] = await tests.capacities(before * 1.1);
       return { ...upgrade, extraSessions: after - before };
     }),
   );
 }
 
-/** Where both have a load, the long runs stand. */
-function merged(short: readonly LoadPoint[], long: readonly LoadPoint[]): LoadPoint[] {
-  const byLoad = new Map([...short, ...long].map((point) => [point.sessions, point]));
-  return [...byLoad.values()].sort((a, b) => a.sessions - b.sessions);
+function shortened({ least, perSession }: DrawSize): DrawSize {
+  return { least: Math.ceil(least / 6), perSession: perSession / 2 };
 }

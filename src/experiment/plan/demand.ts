@@ -25,7 +25,7 @@ export function demandOf(
     demand: { sessions: live, developers },
     assumption:
       `${plural(developers, 'developer')} make ${formatCount(live)} sessions at once: all are at ` +
-      `work in the same hour, with ${Number(each.toPrecision(3))} live sessions each (${source}). ` +
+      `work in the same hour, and each keeps ${Number(each.toPrecision(3))} live (${source}). ` +
       'That is a mean over the hour; for a higher peak, give --sessions.',
   };
 }

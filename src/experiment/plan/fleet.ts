@@ -1,48 +1,78 @@
 import { type Bench, type Subject, simulator } from './assess.js';
 import { isMet, LoadTests } from './load-tests.js';
-import type { Candidate, Fleet, LoadPoint } from './result.js';
+import type { Candidate, Fleet } from './result.js';
 
 export const MOST_REPLICAS = 1024;
 
 const FLEET_SEEDS = 3;
 
+/** Replicas even out each other's peaks, but in a fleet none is taken to do more than this better. */
+const MOST_POOLING = 3;
+
+export interface Order {
+  readonly sessions: number;
+  readonly spares: number;
+}
+
 /** From one replica's capacity alone; null if that is none, or the fleet would be too large. */
-export function estimateFleet(
-  candidate: Candidate,
-  sessions: number,
-  spares: number,
-): Fleet | null {
+export function estimateFleet(candidate: Candidate, { sessions, spares }: Order): Fleet | null {
   const needed = Math.ceil(sessions / candidate.maxSessionsLow);
   return needed + spares <= MOST_REPLICAS ? fleetOf(candidate, needed + spares, spares) : null;
 }
 
-/**
- * Simulates whole fleets behind their router, starting from the estimate, to find the fewest replicas
- * that meet the objectives under every seed, both with the spares and without.
- */
-export async function confirmFleet(
-  bench: Bench,
-  subject: Subject,
-  candidate: Candidate,
-  estimate: Fleet,
-  sessions: number,
-): Promise<Fleet | null> {
-  const { spares } = estimate;
-  const test = fleetTester(bench, subject, sessions);
-  const most = Math.min(MOST_REPLICAS - spares, Math.max(sessions, 4 * estimate.replicas));
-  const serves = async (replicas: number): Promise<boolean> => isMet(await test(replicas));
-  const fewest = await fewestThat(serves, estimate.replicas - spares, most);
-  for (let needed = fewest; needed <= most; needed++) {
-    const replicas = needed + spares;
-    const [whole, oneLost] = await Promise.all([
-      test(replicas),
-      replicas > 1 ? test(replicas - 1) : null,
-    ]);
-    const survives = spares === 0 || (oneLost && isMet(oneLost) && (await serves(needed)));
-    if (isMet(whole) && survives)
-      return { ...fleetOf(candidate, replicas, spares), whole, oneLost };
+/** Simulates one candidate's fleets of any size behind their router, under the whole demand. */
+export class FleetTests {
+  private readonly bySize = new Map<number, LoadTests>();
+
+  constructor(
+    private readonly bench: Bench,
+    private readonly subject: Subject,
+    private readonly candidate: Candidate,
+    private readonly order: Order,
+  ) {}
+
+  /** The fewest replicas that meet the objectives under every seed, with the spares and without. */
+  async smallest(estimate: Fleet): Promise<Fleet | null> {
+    const { sessions, spares } = this.order;
+    const serves = (replicas: number): Promise<boolean> => this.of(replicas).meets(sessions);
+    const most = Math.min(MOST_REPLICAS - spares, 4 * estimate.replicas);
+    const fewest = await fewestThat(serves, estimate.replicas - spares, most);
+    for (let replicas = fewest + spares; replicas <= most + spares; replicas++) {
+      const [whole, oneLost] = await Promise.all([
+        this.of(replicas).point(sessions),
+        replicas > 1 ? this.of(replicas - 1).point(sessions) : null,
+      ]);
+      const survives =
+        spares === 0 || ((await serves(replicas - 1)) && (await serves(replicas - spares)));
+      const fleet = { ...fleetOf(this.candidate, replicas, spares), whole, oneLost };
+      if (isMet(whole) && survives) return fleet;
+    }
+    return null;
   }
-  return null;
+
+  /** Whether the largest fleet that costs no more than `rival` meets the objectives. */
+  async canMatch(rival: Fleet): Promise<boolean> {
+    const { sessions, spares } = this.order;
+    const { dollarsPerReplicaHour: price, maxSessionsHigh } = this.candidate;
+    const affordable = price > 0 ? Math.floor(rival.dollarsPerHour / price + 1e-9) : MOST_REPLICAS;
+    const replicas = Math.min(affordable, MOST_REPLICAS) - spares;
+    return (
+      replicas * maxSessionsHigh * MOST_POOLING >= sessions && this.of(replicas).meets(sessions)
+    );
+  }
+
+  private of(replicas: number): LoadTests {
+    const { bench, subject } = this;
+    const simulate = simulator(bench, {
+      settings: { ...subject.settings, replicas },
+      deployment: { ...subject.deployment, replicas },
+    });
+    const seeds = bench.seeds.slice(0, FLEET_SEEDS);
+    const tests =
+      this.bySize.get(replicas) ?? new LoadTests(simulate, bench.objectives, seeds, bench.size);
+    this.bySize.set(replicas, tests);
+    return tests;
+  }
 }
 
 /** Gallops from `start`, then bisects. Returns `most + 1` if even that many fail. */
@@ -62,23 +92,6 @@ export async function fewestThat(
     else next = Math.floor((failed + served) / 2);
   }
   return served;
-}
-
-function fleetTester(
-  bench: Bench,
-  { settings, deployment }: Subject,
-  sessions: number,
-): (replicas: number) => Promise<LoadPoint> {
-  const seeds = bench.seeds.slice(0, FLEET_SEEDS);
-  const points = new Map<number, Promise<LoadPoint>>();
-  return (replicas) => {
-    const fleet = { settings: { ...settings, replicas }, deployment: { ...deployment, replicas } };
-    const point =
-      points.get(replicas) ??
-      new LoadTests(simulator(bench, fleet), bench.objectives, seeds, bench.draw).point(sessions);
-    points.set(replicas, point);
-    return point;
-  };
 }
 
 function fleetOf(candidate: Candidate, replicas: number, spares: number): Fleet {

@@ -1,14 +1,21 @@
 import type { Objective } from '../findings.js';
 import { measure, strainOf } from '../measurement.js';
 import type { Outcome } from '../trial.js';
-import { crossingOf, nextLoad, type Strains } from './crossing.js';
+import { crossingOf, MOST_SESSIONS, nextLoad, type Strains } from './crossing.js';
 import type { LoadPoint } from './result.js';
-
-/** Fewer draws than this many times the load leave too little steady state to measure. */
-const DRAWS_PER_SESSION = 10;
 
 /** A seed's search ends when it has met at one load and missed at one this much higher. */
 const RESOLUTION = 1.15;
+
+/** How many sessions a run draws. A heavier load needs more, to leave a steady state to measure. */
+export interface DrawSize {
+  readonly least: number;
+  readonly perSession: number;
+}
+
+export function drawFor({ least, perSession }: DrawSize, sessions: number): number {
+  return Math.max(least, perSession * sessions);
+}
 
 export type Simulate = (load: {
   concurrency: number;
@@ -24,7 +31,7 @@ export class LoadTests {
     private readonly simulate: Simulate,
     readonly objectives: readonly Objective[],
     readonly seeds: readonly number[],
-    readonly draw: number,
+    readonly size: DrawSize,
   ) {
     for (const seed of seeds) this.bySeed.set(seed, new Map());
   }
@@ -33,6 +40,12 @@ export class LoadTests {
   async point(sessions: number): Promise<LoadPoint> {
     await Promise.all(this.seeds.map((seed) => this.outcome(sessions, seed)));
     return this.summarize(sessions);
+  }
+
+  /** Whether every seed meets the objectives. The others run only if the first does. */
+  async meets(sessions: number): Promise<boolean> {
+    const first = await this.outcome(sessions, this.seeds[0]);
+    return strainOf(this.objectives, first) <= 1 && isMet(await this.point(sessions));
   }
 
   /** The loads that every seed has run, in ascending order. */
@@ -45,10 +58,10 @@ export class LoadTests {
 
   /** Each seed's capacity, not a whole number. A seed that has run nothing starts at `guess`. */
   capacities(guess: number): Promise<number[]> {
+    const start = Math.min(MOST_SESSIONS, Math.max(1, Math.floor(guess)));
     return Promise.all(
       this.seeds.map(async (seed) => {
-        if (this.outcomesOf(seed).size === 0)
-          await this.outcome(Math.max(1, Math.floor(guess)), seed);
+        if (this.outcomesOf(seed).size === 0) await this.outcome(start, seed);
         for (;;) {
           const load = nextLoad(this.strains(seed), RESOLUTION);
           if (load === undefined) return crossingOf(this.strains(seed));
@@ -58,22 +71,18 @@ export class LoadTests {
     );
   }
 
-  async outcome(sessions: number, seed: number): Promise<Outcome> {
+  private async outcome(sessions: number, seed: number): Promise<Outcome> {
     const known = this.outcomesOf(seed);
     const outcome =
       known.get(sessions) ??
-      (await this.simulate({ concurrency: sessions, draw: this.drawFor(sessions), seed }));
+      (await this.simulate({ concurrency: sessions, draw: drawFor(this.size, sessions), seed }));
     known.set(sessions, outcome);
     return outcome;
   }
 
   private summarize(sessions: number): LoadPoint {
     const outcomes = this.seeds.flatMap((seed) => this.outcomesOf(seed).get(sessions) ?? []);
-    return { sessions, draw: this.drawFor(sessions), ...measure(this.objectives, outcomes) };
-  }
-
-  drawFor(sessions: number): number {
-    return Math.max(this.draw, DRAWS_PER_SESSION * sessions);
+    return { sessions, draw: drawFor(this.size, sessions), ...measure(this.objectives, outcomes) };
   }
 
   private strains(seed: number): Strains {

@@ -33,6 +33,12 @@ const MAX_CANDIDATES = 1000;
 const REQUESTS_PER_DRAW = 30_000;
 const MIN_DRAW = 120;
 
+/** With fewer, the long sessions have not built up when measuring starts, which flatters. */
+const DRAWS_PER_SESSION = 20;
+
+const NO_SESSIONS =
+  'the trace has no sessions, so each request counts as one, and drawn requests share no context with each other';
+
 export interface PlanOptions {
   /** Hears an estimate of the share of the work that is done. */
   onProgress?: (fraction: number) => void;
@@ -65,8 +71,8 @@ export async function plan(
     objectives,
     maxRejected: settings.maxRejected,
     seeds: consecutiveSeeds(settings.seed, settings.seeds),
-    draw: settings.draw ?? defaultDraw(identity),
-    isDrawFixed: settings.draw !== undefined,
+    size: { least: settings.draw ?? defaultDraw(identity), perSession: DRAWS_PER_SESSION },
+    isSizeFixed: settings.draw !== undefined,
   };
   const order = demand && { sessions: demand.sessions, spares: settings.spares };
   const { candidates, best, warnings } = await search(bench, entries, order, onProgress).finally(
@@ -94,6 +100,7 @@ export async function plan(
     ],
     warnings: [
       ...trace.warnings,
+      ...(identity.sessions === identity.requests ? [NO_SESSIONS] : []),
       ...distinctWarnings(warnings),
       ...candidates.flatMap((one) => doubtsAbout(one, best)),
     ],

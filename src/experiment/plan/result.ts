@@ -58,7 +58,7 @@ export interface Candidate {
   readonly limitingObjective: number | null;
   /** Every load that was simulated on one replica, in ascending order. */
   readonly curve: readonly LoadPoint[];
-  /** The first load whose hit rate is 5 points under the lightest load's, if `curve` has one. */
+  /** The first load in `curve`, if any, whose hit rate is 5 points under `maxSessionsLow`'s. */
   readonly cliff: number | null;
   /** The resource whose upgrade buys most; null if none buys anything. */
   readonly binds: Resource | null;

@@ -1,12 +1,14 @@
+import { messageOf } from '../../base/errors.js';
 import { valuesOf } from '../grid.js';
 import { assess, type Bench, type Subject } from './assess.js';
 import { cheapestFirst, contenders } from './choice.js';
-import { confirmFleet, estimateFleet } from './fleet.js';
+import { estimateFleet, FleetTests, type Order } from './fleet.js';
+import { drawFor } from './load-tests.js';
 import { Progress } from './progress.js';
-import type { Candidate } from './result.js';
+import type { Candidate, Fleet } from './result.js';
 
-/** A fleet may need this share of what one replica's capacity suggests, since replicas pool load. */
-const BEST_POOLING = 0.7;
+/** With no more candidates than this, the fleet of every one is simulated, to compare them fairly. */
+const FEW_CANDIDATES = 4;
 
 /** A candidate before it is tested. It gets an `error` if it cannot be deployed or simulated. */
 export interface Entry {
@@ -14,11 +16,6 @@ export interface Entry {
   readonly dollarsPerReplicaHour: number;
   readonly subject?: Subject;
   error?: unknown;
-}
-
-export interface Order {
-  readonly sessions: number;
-  readonly spares: number;
 }
 
 export interface Found {
@@ -29,7 +26,7 @@ export interface Found {
 
 interface Tested {
   readonly subject: Subject;
-  readonly warnings: readonly string[];
+  readonly warnings: string[];
   readonly candidate: { -readonly [Key in keyof Candidate]: Candidate[Key] };
 }
 
@@ -41,9 +38,11 @@ export async function search(
 ): Promise<Found> {
   const progress = new Progress(bench.runner, onProgress);
   // In sessions drawn, going by the trials that such a search usually takes.
-  const fleets = progress.stage(order ? 15 * Math.max(bench.draw, 10 * order.sessions) : 0);
+  const fleets = progress.stage(
+    order ? 11 * Math.min(entries.length, FEW_CANDIDATES) * drawFor(bench.size, order.sessions) : 0,
+  );
   const testEntry = async (entry: Entry): Promise<Tested[]> => {
-    const { runner, finish } = progress.stage((12 + 3.5 * bench.seeds.length) * bench.draw);
+    const { runner, finish } = progress.stage((12 + 3.5 * bench.seeds.length) * bench.size.least);
     try {
       return entry.subject ? [await test({ ...bench, runner }, entry, entry.subject, order)] : [];
     } catch (error) {
@@ -81,27 +80,39 @@ async function test(
     settings: valuesOf(settings),
     deployment: subject.deployment,
   };
-  if (order) candidate.fleet = estimateFleet(candidate, order.sessions, order.spares);
-  return { subject, warnings, candidate };
+  if (order) candidate.fleet = estimateFleet(candidate, order);
+  return { subject, warnings: [...warnings], candidate };
 }
 
-/** Confirms, from the cheapest estimate up, each fleet that could still beat the best so far. */
+/** Simulates, from the cheapest estimate up, each fleet that can still match the best so far. */
 async function cheapestFleet(
   bench: Bench,
   tested: readonly Tested[],
-  { sessions }: Order,
+  order: Order,
 ): Promise<Candidate | undefined> {
-  for (const group of contenders(tested.map(({ candidate }) => candidate))) {
+  const groups = contenders(tested.map(({ candidate }) => candidate));
+  const sizeFleet = async (
+    { candidate, subject, warnings }: Tested,
+    rival?: Fleet | null,
+  ): Promise<void> => {
+    if (!candidate.fleet || candidate.fleet.whole) return;
+    const tests = new FleetTests(bench, subject, candidate, order);
+    try {
+      if (rival && !(await tests.canMatch(rival))) return;
+      candidate.fleet = await tests.smallest(candidate.fleet);
+    } catch (error) {
+      candidate.fleet = null;
+      warnings.push(`${candidate.label}: its fleet could not be simulated: ${messageOf(error)}`);
+    }
+  };
+  if (tested.length <= FEW_CANDIDATES) await Promise.all(tested.map((one) => sizeFleet(one)));
+  for (const group of groups) {
     const members = tested.filter(({ candidate }) => group.includes(candidate));
     let best: Candidate | undefined;
-    for (const { candidate, subject } of members.sort((a, b) =>
-      cheapestFirst(a.candidate, b.candidate),
-    )) {
-      const estimate = candidate.fleet;
-      const toBeat = best?.fleet?.dollarsPerHour ?? Number.POSITIVE_INFINITY;
-      if (!estimate || estimate.dollarsPerHour * BEST_POOLING > toBeat) continue;
-      candidate.fleet = await confirmFleet(bench, subject, candidate, estimate, sessions);
-      if (candidate.fleet && (!best || cheapestFirst(candidate, best) < 0)) best = candidate;
+    for (const member of members.sort((a, b) => cheapestFirst(a.candidate, b.candidate))) {
+      await sizeFleet(member, best?.fleet);
+      const { candidate } = member;
+      if (candidate.fleet?.whole && (!best || cheapestFirst(candidate, best) < 0)) best = candidate;
     }
     if (best) return best;
   }

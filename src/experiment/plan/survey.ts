@@ -1,38 +1,48 @@
+/** Short runs that draw the whole curve, around the long ones that place the limit. */
 import { cliffIndex } from '../measurement.js';
-import { crossingOf, MOST_SESSIONS, nextLoad } from './crossing.js';
+import type { Capacity } from './capacity.js';
+import { crossingOf, MOST_SESSIONS, nextLoad, type Strains } from './crossing.js';
 import { type LoadTests, meanStrains } from './load-tests.js';
+import type { LoadPoint } from './result.js';
 
-/** The survey places the limit and the cliff to within this ratio. */
-const RESOLUTION = 1.3;
+const GUESS_RESOLUTION = 1.3;
+const CLIFF_RESOLUTION = 1.15;
 
-/**
- * Draws the whole curve with short runs, from one session to well past the limit, and returns a first
- * guess at the limit.
- */
-export async function survey(tests: LoadTests): Promise<number> {
-  const strains = (): Map<number, number> =>
-    new Map(
-      tests
-        .points()
-        .map((point) => [point.sessions, Math.max(...meanStrains(tests.objectives, point))]),
-    );
-  for (let load = 1; load <= MOST_SESSIONS; load *= 2) {
-    await tests.point(load);
-    if (load >= 2 * crossingOf(strains())) break;
-  }
-  await narrow(tests, strains);
-  await narrow(tests, () => {
-    const points = tests.points();
-    const cliff = cliffIndex(points);
-    return new Map(cliff < 0 ? [] : points.map(({ sessions }, i) => [sessions, i < cliff ? 0 : 2]));
-  });
+/** The curve goes on to these multiples of the limit: always, and in search of a cliff. */
+const BEYOND = [1.5, 2];
+const FAR_BEYOND = 3;
+
+/** Doubles the load from one session until it misses, and returns a first guess at the limit. */
+export async function survey(short: LoadTests): Promise<number> {
+  const strainAt = (point: LoadPoint): number => Math.max(...meanStrains(short.objectives, point));
+  const strains = (): Strains => new Map(short.points().map((at) => [at.sessions, strainAt(at)]));
+  let load: number | undefined = 1;
+  while (load < MOST_SESSIONS && strainAt(await short.point(load)) <= 1) load *= 2;
+  for (; load !== undefined; load = nextLoad(strains(), GUESS_RESOLUTION)) await short.point(load);
   return crossingOf(strains());
 }
 
-async function narrow(tests: LoadTests, strains: () => Map<number, number>): Promise<void> {
-  while (strains().size > 0) {
-    const load = nextLoad(strains(), RESOLUTION);
-    if (load === undefined) return;
-    await tests.point(load);
+/** Carries the curve past the limit, and closes in on the cliff. */
+export async function surveyBeyond(
+  short: LoadTests,
+  long: LoadTests,
+  { low, high }: Capacity,
+): Promise<{ curve: LoadPoint[]; cliff: number | null }> {
+  const times = (factor: number): number =>
+    Math.min(MOST_SESSIONS, Math.ceil(factor * (high || 1)));
+  const look = (): { curve: LoadPoint[]; cliff: number | null } => {
+    // Where both have a load, the long runs stand.
+    const byLoad = new Map([...short.points(), ...long.points()].map((at) => [at.sessions, at]));
+    const curve = [...byLoad.values()].sort((a, b) => a.sessions - b.sessions);
+    const sustained = curve.findIndex(({ sessions }) => sessions === low);
+    return { curve, cliff: curve[cliffIndex(curve, sustained)]?.sessions ?? null };
+  };
+  await Promise.all([...new Set(BEYOND.map(times))].map((load) => short.point(load)));
+  if (look().cliff === null) await short.point(times(FAR_BEYOND));
+  for (;;) {
+    const { curve, cliff } = look();
+    const before = curve.findLast(({ sessions }) => sessions < (cliff ?? 0))?.sessions;
+    if (!cliff || !before || cliff <= Math.ceil(before * CLIFF_RESOLUTION)) return { curve, cliff };
+    await short.point(Math.round(Math.sqrt(before * cliff)));
   }
 }

@@ -41,7 +41,7 @@ function fieldsOf(
     else for (const [part, figure] of Object.entries(value)) fields.set(`${name}.${part}`, figure);
   }
   objectives.forEach(({ metric, percentile }, i) => {
-    fields.set(`${metric}.p${percentile}`, row.objectives[i]);
+    fields.set(`objective.${metric}.p${percentile}`, row.objectives[i]);
   });
   return fields.set('met', row.met);
 }

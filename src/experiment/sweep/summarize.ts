@@ -56,13 +56,14 @@ function curvesOf(
     const members = indices.map((i) => points[i]);
     const { policy, at } = members[0];
     const miss = members.findIndex(({ seeds, seedsMet }) => seedsMet < seeds);
+    const sustained = (miss < 0 ? members.length : miss) - 1;
     const loadAt = (i: number): number | null => (isLoad && i >= 0 ? position(indices[i]) : null);
     return {
       label: labelOf({ policy, ...valuesOf(at, others) }),
       policy,
       points: indices,
-      sustained: loadAt((miss < 0 ? members.length : miss) - 1),
-      cliff: loadAt(cliffIndex(members)),
+      sustained: loadAt(sustained),
+      cliff: loadAt(cliffIndex(members, sustained)),
     };
   });
 }

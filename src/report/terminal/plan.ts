@@ -1,5 +1,6 @@
 import { formatTable } from '../../base/table.js';
 import { formatCount, formatPercent, formatSeconds, plural, printable } from '../../base/text.js';
+import { CLIFF_RULE } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import { formatDollars } from '../../experiment/plan/prices.js';
 import type { Candidate, LoadPoint, Plan } from '../../experiment/plan/result.js';
@@ -54,7 +55,8 @@ function capacities({ candidates, objectives }: Plan): string {
     ];
   });
   const key = [
-    'Cliff: the load at which the hit rate has fallen 5 points, and its distance from the low end.',
+    CLIFF_RULE,
+    "Its distance is from the range's low end.",
     candidates.some(({ runsOn }) => runsOn === 'needs an engine patch') &&
       '(patch): needs an engine patch.',
   ];
@@ -113,18 +115,11 @@ function confirmation({ candidates, recommended, objectives }: Plan): string {
   const row = (name: string, point: LoadPoint): string[] => [
     name,
     ...point.objectives.map(({ mean }) => formatSeconds(mean)),
-    formatSeconds(point.longestQueueWait.mean),
     formatPercent(point.hitRate.mean),
     `${point.seedsMet}/${point.seeds}`,
   ];
   return formatTable(
-    [
-      'Recommended fleet',
-      ...objectives.map(objectiveName),
-      'longest wait',
-      'hit rate',
-      'seeds met',
-    ],
+    ['Recommended fleet', ...objectives.map(objectiveName), 'hit rate', 'seeds met'],
     [row('whole', fleet.whole), ...(fleet.oneLost ? [row('one replica lost', fleet.oneLost)] : [])],
   );
 }

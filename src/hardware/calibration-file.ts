@@ -4,7 +4,7 @@ import { readJsonFile, writeAtomically } from '../base/files.js';
 import { parseContent, wholeNumber } from '../base/settings.js';
 import type { StepCost } from './step-cost.js';
 
-const CALIBRATION_FORMAT = 'kvsim-calibration';
+export const CALIBRATION_FORMAT = 'kvsim-calibration';
 const CALIBRATION_VERSION = 1;
 
 const header = z.object({

@@ -61,7 +61,7 @@ export interface ExpertLayer {
 }
 
 /** How many experts a batch is expected to touch, if each token picks its own at random. */
-export function activeExperts({ count, perToken }: ExpertLayer, tokens: number): number {
+function activeExperts({ count, perToken }: ExpertLayer, tokens: number): number {
   return count * (1 - (1 - perToken / count) ** tokens);
 }
 

@@ -34,7 +34,7 @@ export interface MemoryBudget {
 }
 
 /** Room for one sequence's windows and states is kept for every so many tokens of the pool. */
-export const TOKENS_PER_STATE = 32_768;
+const TOKENS_PER_STATE = 32_768;
 
 /** The bytes that one token takes in one of these layers, on one GPU. */
 export function layerKvBytes({ model, tp, kvType }: Placement, attention: Attention): number {

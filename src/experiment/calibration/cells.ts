@@ -22,12 +22,7 @@ export function isHeldOut({ requests }: TimedRun, request: number): boolean {
 }
 
 /** Not above 0, or NaN, where the request was not measured or has no second token. */
-export function metricOf(
-  metric: Metric,
-  ttft: number,
-  latency: number,
-  outputTokens: number,
-): number {
+function metricOf(metric: Metric, ttft: number, latency: number, outputTokens: number): number {
   if (metric !== 'tpot') return metric === 'ttft' ? ttft : latency;
   return ttft > 0 && outputTokens > 1 ? (latency - ttft) / (outputTokens - 1) : Number.NaN;
 }

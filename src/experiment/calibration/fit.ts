@@ -39,6 +39,9 @@ const STAGES = [0.2, 0.05];
 /** Wide, so that those jumps are not mistaken for information. */
 const SLACK_STEP = 0.35;
 
+/** Without a bound on the others, a tiny coefficient could be said to stand in for a large one. */
+const PLAUSIBLE_LOG = 2;
+
 /** Finds the factors on the deployment's step cost under which the engine best repeats the runs. */
 export function fitFactors(runs: readonly TimedRun[], deployment: Deployment): Fit {
   const values = coefficientValues(deployment.stepCost);
@@ -62,12 +65,17 @@ export function fitFactors(runs: readonly TimedRun[], deployment: Deployment): F
   let best = [...names.map(() => 0), 0];
   for (const step of STAGES)
     best = minimize(pulled, best, { step, iterations: 12, tolerance: 0.005 });
-  const misfit = Math.max(
-    SMALLEST_MISFIT,
-    Math.sqrt(misfits(best).reduce((sum, e) => sum + e * e, 0)),
-  );
-  const slack = standardErrors(jacobian(misfits, best, SLACK_STEP)).map((error) => error * misfit);
+  const slack = slackAt(best, misfits);
   return { factors: named(best.map(grow)), slack: named(slack), outsideSeconds: outsideOf(best) };
+}
+
+function slackAt(logs: readonly number[], misfits: Residuals): number[] {
+  const misfit = Math.max(SMALLEST_MISFIT, Math.hypot(...misfits(logs)));
+  const bounded: Residuals = (trial) => [
+    ...misfits(trial).map((error) => error / misfit),
+    ...trial.map((log) => log / PLAUSIBLE_LOG),
+  ];
+  return standardErrors(jacobian(bounded, logs, SLACK_STEP));
 }
 
 function cellErrors(

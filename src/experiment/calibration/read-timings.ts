@@ -1,5 +1,6 @@
 import { InputError, messageOf } from '../../base/errors.js';
 import { plural } from '../../base/text.js';
+import { CALIBRATION_FORMAT } from '../../hardware/calibration-file.js';
 import { listFiles } from '../../trace/input/paths.js';
 import { openSource, type Source } from '../../trace/input/source.js';
 import type { Trace } from '../../trace/model.js';
@@ -18,13 +19,12 @@ export async function readTimings(paths: string | readonly string[]): Promise<Ti
   const named = typeof paths === 'string' ? [paths] : paths;
   if (named.includes('-')) throw new InputError('timings cannot be read from standard input');
   const files = listFiles(named, new Notes());
-  if (files.length === 0) {
-    throw new InputError(named[0] ? `${named[0]}: the folder is empty` : 'name a file of timings');
-  }
   const runs: TimedRun[] = [];
   for (const file of files) {
     const source = await openSource(file, () => {});
     try {
+      // The folder of timings may be where an earlier calibration was written.
+      if (file.folder && source.headText.includes(`"${CALIBRATION_FORMAT}"`)) continue;
       if (isBenchmark(source.headText))
         runs.push(...benchmarkRuns(await textOf(source), file.path));
       else runs.push(traceRun(await readTrace(file.path), file.path));
@@ -32,11 +32,12 @@ export async function readTimings(paths: string | readonly string[]): Promise<Ti
       await source.close();
     }
   }
-  return runs;
+  if (runs.length > 0) return runs;
+  throw new InputError(named[0] ? `${named[0]}: holds no timings` : 'name a file of timings');
 }
 
 /** Replays every request at its recorded time, whatever it waited for. */
-export function traceRun(trace: Trace, place: string): TimedRun {
+function traceRun(trace: Trace, place: string): TimedRun {
   const { count, arrival, branch, promptTokens, outputTokens, ttft, latency, cachedTokens } =
     trace.requests;
   const arrived = Array.from({ length: count }, (_, r) => r)

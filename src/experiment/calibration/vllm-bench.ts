@@ -29,7 +29,8 @@ type Benchmark = z.output<typeof schema>;
 /** Whether this text, the start of a file, is a result of `vllm bench serve`, detailed or not. */
 export function isBenchmark(head: string): boolean {
   return (
-    /^\s*[[{]/.test(head) && /"(input_lens|ttfts|total_input_tokens|mean_ttft_ms)"\s*:/.test(head)
+    /^\s*[[{]/.test(head) &&
+    /"(input_lens|generated_texts|total_input_tokens|mean_ttft_ms)"\s*:/.test(head)
   );
 }
 

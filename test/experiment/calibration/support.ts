@@ -1,0 +1,72 @@
+import { Random } from '../../../src/base/random.js';
+import { deploymentSettings, resolveDeployment } from '../../../src/hardware/index.js';
+import { simulate } from '../../../src/sim/simulate.js';
+import { TraceBuilder } from '../../../src/trace/builder.js';
+
+export const SERVER = { model: 'llama-3.1-8b', gpu: 'h100' };
+export const catalogue = resolveDeployment(deploymentSettings.parse(SERVER));
+
+/** Each timing is off by this much at random, and each request spends this long in HTTP. */
+const NOISE = 0.05;
+const OUTSIDE_SECONDS = 0.015;
+
+/**
+ * What `vllm bench serve --save-detailed` would save, from the simulator with noise added. The load
+ * is a `concurrency` or a `rate`, and lengths vary by a quarter around those given.
+ */
+export function benchmark(stepCost, { count, prompt, output, ...load }, server = SERVER) {
+  const random = new Random(count + prompt);
+  const around = (tokens) => Math.round(tokens * (0.75 + random.next() / 2));
+  const noisy = (seconds) => seconds * Math.exp(NOISE * random.normal());
+  const builder = new TraceBuilder();
+  for (let i = 0; i < count; i++) {
+    const lengths = { promptTokens: around(prompt), outputTokens: around(output) };
+    builder.addSession({ id: `${i}`, requests: [{ branch: builder.fork(-1, 0), ...lengths }] });
+  }
+  const deployment = { ...resolveDeployment(deploymentSettings.parse(server)), stepCost };
+  const { rows } = simulate(builder.finish(), { name: 'vllm' }, load, { deployment });
+  const sent = [...Array(count).keys()].sort((a, b) => rows.request[a] - rows.request[b]);
+  const gaps = (i) => {
+    const steps = rows.outputTokens[i] - 1;
+    return Array(steps).fill(noisy(rows.finishedAt[i] - rows.firstTokenAt[i]) / steps);
+  };
+  return {
+    model_id: 'meta-llama/Llama-3.1-8B-Instruct',
+    request_rate: load.rate ?? 'inf',
+    max_concurrency: load.concurrency ?? null,
+    total_input_tokens: sent.reduce((sum, i) => sum + rows.promptTokens[i], 0),
+    input_lens: sent.map((i) => rows.promptTokens[i]),
+    output_lens: sent.map((i) => rows.outputTokens[i]),
+    ttfts: sent.map((i) => noisy(rows.firstTokenAt[i] - rows.arrivedAt[i] + OUTSIDE_SECONDS)),
+    itls: sent.map(gaps),
+    start_times: sent.map((i) => 81_000 + rows.arrivedAt[i]),
+    generated_texts: sent.map(() => 'text'),
+    errors: sent.map(() => ''),
+  };
+}
+
+/** A server that is not as the catalogue has it. */
+export function slower(
+  { step = 0, token = 0, request = 1, context = 1, attention = 1 },
+  cost = catalogue.stepCost,
+) {
+  return {
+    ...cost,
+    batchPs: cost.batchPs.map(
+      (ps, i) => ps + step * 1e12 + Math.round(token * 1e12) * cost.batchTokens[i],
+    ),
+    requestPs: Math.round(cost.requestPs * request),
+    decodeContextPs: Math.round(cost.decodeContextPs * context),
+    prefillContextPs: Math.round(cost.prefillContextPs * context),
+    attentionPairPs: Math.round(cost.attentionPairPs * attention),
+  };
+}
+
+/** The runs that the manual advises. */
+export const VARIED = [
+  { count: 32, prompt: 1000, output: 100, concurrency: 1 },
+  { count: 96, prompt: 1000, output: 100, concurrency: 16 },
+  { count: 600, prompt: 100, output: 200, concurrency: 200 },
+  { count: 48, prompt: 32_000, output: 1000, concurrency: 8 },
+  { count: 16, prompt: 64_000, output: 20, concurrency: 1 },
+];

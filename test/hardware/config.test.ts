@@ -92,6 +92,15 @@ describe('a config.json', () => {
     expect(size({ ...BASE, rope_scaling: scaled('llama3') }).maxModelLen).toBe(32_768);
   });
 
+  it("may hold Python's Infinity, as Mamba's do", () => {
+    const model = join(scratchFolder(), 'config.json');
+    writeFileSync(
+      model,
+      JSON.stringify(BASE).replace('{', '{"time_step_limit": [0.0,\n Infinity],'),
+    );
+    expect(sizeDeployment({ model }).kvBytesPerTokenPerGpu).toBe(12 * LAYER);
+  });
+
   it('says what it had to assume', () => {
     expect(size({ ...BASE, vocab_size: undefined }).warnings[0]).toMatch(/no vocab_size.*assumed/);
   });

@@ -40,11 +40,18 @@ describe('step time', () => {
     expect(step('qwen3-32b', 32) / step('qwen3-32b', 1)).toBeLessThan(1.1);
   });
 
-  it('pays for two all-reduces a layer, at the speed of the link', () => {
+  it('pays for two all-reduces a layer and a gather of logits, at the speed of the link', () => {
     const prefill = (tpLinkGbPerS) =>
       stepPs(costOf({ model: 'qwen3-32b', tp: 2, tpLinkGbPerS }), [{ computed: 0, tokens: 2048 }]);
-    const bytes = 2 * 64 * 2048 * 5120 * 2;
+    const bytes = 2 * 64 * 2048 * 5120 * 2 + (151_936 * 2) / 2;
     expect((prefill(10) - prefill(20)) / 1e12).toBeCloseTo(bytes / 10e9 - bytes / 20e9, 6);
+  });
+
+  it('slows decoding beside a prefill under FlashAttention 2 alone', () => {
+    const extra = (settings) => costOf({ model: 'qwen3-32b', ...settings }).mixedDecodeContextPs;
+    expect(extra({ gpu: 'rtx-pro-6000' })).toBeGreaterThan(0);
+    expect(extra({ gpu: 'rtx-pro-6000', kvCacheDtype: 'fp8' })).toBe(0);
+    expect(extra({ gpu: 'h200' })).toBe(0);
   });
 
   it('names the kernels of a fitted GPU that were not measured', () => {

@@ -1,6 +1,7 @@
 import { InputError, messageOf } from '../../base/errors.js';
 import { plural } from '../../base/text.js';
 import { CALIBRATION_FORMAT } from '../../hardware/calibration-file.js';
+import { nullNonFinite } from '../../hardware/python-json.js';
 import { listFiles } from '../../trace/input/paths.js';
 import { openSource, type Source } from '../../trace/input/source.js';
 import type { Trace } from '../../trace/model.js';
@@ -95,7 +96,7 @@ function benchmarkRuns(text: string, path: string): TimedRun[] {
 
 function parseJson(text: string, place: string): unknown {
   try {
-    return JSON.parse(text);
+    return JSON.parse(nullNonFinite(text));
   } catch (error) {
     // The parser's message may quote the file, and so a generated text.
     const position = /at position \d+/.exec(messageOf(error))?.[0];

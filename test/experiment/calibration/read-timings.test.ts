@@ -33,6 +33,7 @@ describe('a result of vllm bench serve', () => {
   it.each([
     ['as written', LINE],
     ['indented, with CRLF', JSON.stringify(RESULT, null, 2).replaceAll('\n', '\r\n')],
+    ['with --burstiness inf', LINE.replace('{', '{"burstiness": Infinity, ')],
     ['in UTF-16', Buffer.from(`\ufeff${LINE}`, 'utf16le')],
     ['gzipped, with a byte-order mark', gzipSync(`\ufeff${LINE}\n`)],
   ])('is read %s', async (_, content) => {

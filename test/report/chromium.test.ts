@@ -19,7 +19,7 @@ const REPORTS = {
     ['Mean request time', 'Time to first token', 'Cache contents under vllm', 'Session timeline'],
   ],
   sweep: [
-    `${SMALL} --policy vllm,cachewise --concurrency 2,12 --seeds 2 --workers 1`,
+    `${SMALL} --policy vllm,cachewise --concurrency 2,40 --seeds 2 --workers 1`,
     ['Time to first token, p90', 'Cache hit rate', 'Gaps by tool'],
   ],
   plan: [

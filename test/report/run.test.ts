@@ -7,19 +7,15 @@ import { runPage } from '../../src/report/pages/run/page.js';
 import { writeRunReport } from '../../src/report/write.js';
 import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
 import { scratchFolder } from '../support/cli.js';
+import { chartsOf, trace } from './pages.js';
 
 const SMALL = { model: 'llama-3.1-8b', gpu: 'h100', gpuBlocks: 4000 };
-const trace = synthesizeTrace({ sessions: 60, maxContext: 32_000, maxSessionRequests: 30 });
 
 async function compare(settings, replayed = trace) {
   const simulations = [];
   const options = { timeline: true, onSimulation: (simulation) => simulations.push(simulation) };
   const comparison = await comparePolicies(replayed, settings, options);
   return [comparison, simulations, replayed];
-}
-
-function chartsOf(page) {
-  return page.sections.flatMap(({ blocks }) => blocks.flatMap((block) => block.charts ?? []));
 }
 
 describe('an overloaded run', () => {
@@ -100,7 +96,7 @@ test('says so when every request is rejected, and repeats the warning', async ()
   const run = await compare({ ...SMALL, policy: ['vllm'], maxModelLen: 64 });
   const html = readFileSync(await writeRunReport(scratchFolder(), ...run), 'utf8');
   expect(html).toContain('<h1>No request was measured.</h1>');
-  expect(html).toContain('(100.0%) could never run');
+  expect(html).toContain('left out of every figure');
   expect(runPage(...run).sections.at(-1).blocks[1].notes).toEqual(run[0].warnings);
 });
 

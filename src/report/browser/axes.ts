@@ -79,14 +79,17 @@ export function drawRules(
   layer: Layer,
   rules: readonly Rule[] | undefined,
   frame: Box & { readonly x: Scale; readonly y?: Scale },
+  labelY = frame.bottom - 10,
 ): void {
-  let labelY = frame.bottom - 10;
   const drawn: number[] = [];
   for (const { axis, value, label, colour } of rules ?? []) {
     if (axis === 'y' && frame.y) {
       const y = frame.y.at(value);
       drawPath(layer, `M${frame.left},${y}H${frame.right}`, 'ink').attr('stroke-dasharray', DASHES);
-      drawText(layer, label, frame.left + 4, y - 9).attr('class', 'strong halo');
+      drawText(layer, label, frame.left + 4, y < frame.top + 12 ? y + 10 : y - 9).attr(
+        'class',
+        'strong halo',
+      );
       continue;
     }
     // Rules at one place stand side by side, so that none hides another.
@@ -97,6 +100,5 @@ export function drawRules(
     if (colour) continue;
     const left = x + 5 + widthOf(label) <= frame.right ? x + 5 : x - 5 - widthOf(label);
     drawText(layer, label, Math.max(0, left), labelY).attr('class', 'strong halo');
-    labelY -= LINE_HEIGHT;
   }
 }

@@ -9,6 +9,7 @@ import {
   drawSymbol,
   drawText,
   type Layer,
+  LINE_HEIGHT,
   shorten,
   type Target,
   widthOf,
@@ -31,19 +32,20 @@ export function drawBars(layer: Layer, chart: BarChart, width: number): Drawing 
   const half = row > least ? 11 : 8;
   const figures = bars.map((bar) => formatValue(bar.value, axis.unit));
   const right = width - (max(figures, widthOf) ?? 0) - 16;
-  const box = { left: labelWidth, right, top: 0, bottom: bars.length * row + 4 };
+  const top = chart.rules?.length ? LINE_HEIGHT : 0;
+  const box = { left: labelWidth, right, top: 0, bottom: top + bars.length * row + 4 };
   const values = bars.flatMap((bar) => [bar.value, bar.low, bar.high]);
   const x = drawXAxis(layer, axis, [...values, ...ruleValues(chart.rules, 'x')], box, true);
   const targets = bars.map((bar, i): Target => {
-    const y = (i + 0.5) * row + (above ? LABEL_ABOVE / 2 : 0);
+    const y = top + (i + 0.5) * row + (above ? LABEL_ABOVE / 2 : 0);
     const label = shorten(bar.label, above ? width : room);
     drawText(layer, label, 0, above ? y - half - 9 : y).attr('class', 'strong halo');
     drawText(layer, figures[i], width, y, 'end').attr('class', 'strong bold');
     if (Number.isFinite(bar.value)) (axis.log ? drawDot : drawBar)(layer, bar, x, y, half);
-    const extent = { left: 0, right: width, top: i * row + 1, bottom: (i + 1) * row };
+    const extent = { left: 0, right: width, top: top + i * row + 1, bottom: top + (i + 1) * row };
     return { ...extent, title: bar.label, facts: factsOf(chart, bar) };
   });
-  drawRules(layer, chart.rules, { ...box, x });
+  drawRules(layer, chart.rules, { ...box, x }, top / 2);
   return {
     height: box.bottom + X_AXIS_HEIGHT,
     targets,

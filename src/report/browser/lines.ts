@@ -28,6 +28,7 @@ export function drawLines(layer: Layer, chart: LineChart, width: number): Drawin
     { x: points.map((p) => p.x), y: points.flatMap((p) => [p.value, p.low, p.high]) },
     { width, above: drawLegend(layer, legendOf(layer, chart), width), height: 200 },
   );
+  for (const one of series) drawInterval(layer, one, frame, Math.min(0.13, 0.4 / series.length));
   for (const one of series) drawSeries(layer, one, frame, chart.dots === true);
   drawRules(layer, chart.rules, frame);
   const rings = series.flatMap((one) => drawRinged(layer, chart, one, frame));
@@ -78,17 +79,26 @@ function stroke(layer: Layer, path: string | null, { colour, dash = 0 }: Series)
     .attr('stroke-dasharray', DASHES[dash % DASHES.length]);
 }
 
+function drawInterval(
+  layer: Layer,
+  { points, colour }: Series,
+  { x, y }: Frame,
+  opacity: number,
+): void {
+  const band = area<Point>(
+    (point) => x.at(point.x),
+    (point) => y.at(point.low ?? point.value),
+    (point) => y.at(point.high ?? point.value),
+  )(points);
+  // The band of a lone point has no width, so its outline is a whisker.
+  if (points.length === 1) drawPath(layer, band, colour);
+  else fillPath(layer, band, colour).attr('opacity', opacity);
+}
+
 function drawSeries(layer: Layer, series: Series, { x, y }: Frame, dots: boolean): void {
-  const { points, colour } = series;
+  const { points } = series;
   const across = (point: Point): number => x.at(point.x);
-  const low = (point: Point): number => y.at(point.low ?? point.value);
-  const high = (point: Point): number => y.at(point.high ?? point.value);
-  if (points.length === 1) {
-    drawPath(layer, `M${across(points[0])},${low(points[0])}V${high(points[0])}`, colour);
-  } else {
-    fillPath(layer, area(across, low, high)(points), colour).attr('opacity', 0.13);
-    stroke(layer, line(across, (point) => y.at(point.value))(points), series);
-  }
+  stroke(layer, line(across, (point) => y.at(point.value))(points), series);
   if (!dots && points.length > 1) return;
   const size = points.length === 1 ? 90 : 34;
   for (const point of points) drawSymbol(layer, series, across(point), y.at(point.value), size);

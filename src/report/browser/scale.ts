@@ -44,7 +44,8 @@ function labelled(values: readonly number[], unit: Unit): Scale['ticks'] {
 function linearStep({ unit }: Axis, top: number, count: number): number {
   if (unit !== 'seconds' || top < 600) {
     const step = tickStep(0, top, count);
-    return top / step > count + 1 ? tickStep(0, top, count * 0.6) : step;
+    const roomy = top / step > count + 1 ? tickStep(0, top, count * 0.6) : step;
+    return unit === 'count' || unit === 'tokens' ? Math.max(1, roomy) : roomy;
   }
   return CLOCK_STEPS.find((step) => step >= top / count) ?? 3600 * tickStep(0, top / 3600, count);
 }

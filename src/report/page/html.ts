@@ -66,8 +66,8 @@ function header({ title, answer, lead, badges, tiles, sections }: Page): Markup 
     ({ text, caution }) => html`<li class="${caution ? 'caution' : ''}">${text}</li>`,
   );
   const tileItems = tiles.map(
-    ({ label, value, note }) =>
-      html`<div><dt>${label}</dt><dd class="value">${value}</dd><dd>${unbroken(note)}</dd></div>`,
+    ({ label, value, beside, note }) =>
+      html`<div><dt>${label}</dt><dd class="value">${value}${beside && html` <small>${beside}</small>`}</dd><dd>${unbroken(note)}</dd></div>`,
   );
   return html`<header>
 <div class="masthead"><b>kvsim</b> ${title}</div>
@@ -101,6 +101,7 @@ function paragraph(className: string, text: string | undefined): Content {
 function block(content: Block): Content {
   switch (content.kind) {
     case 'charts':
+      if (content.charts.length === 0) return undefined;
       return html`<div class="charts">${content.charts.map(figure)}</div>`;
     case 'table':
       return table(content);

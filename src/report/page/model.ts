@@ -25,6 +25,8 @@ export interface Badge {
 export interface Tile {
   readonly label: string;
   readonly value: string;
+  /** Small words beside the value. */
+  readonly beside?: string;
   readonly note: string;
 }
 

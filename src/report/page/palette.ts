@@ -30,13 +30,14 @@ export interface Key {
   readonly dash?: number;
 }
 
+/** The usual policies' come last, so that another takes one of theirs only when it must. */
 export const POLICY_COLOURS: readonly Colour[] = [
-  'blue',
-  'vermilion',
-  'green',
   'amber',
   'wine',
   'sky',
+  'green',
+  'vermilion',
+  'blue',
   'grey',
 ];
 

@@ -45,6 +45,7 @@ button:hover { color: var(--ink); border-color: var(--soft); }
 .tiles div { padding: 12px 16px; border-radius: 8px; background: var(--panel); }
 .tiles dt, .tiles dd { font-size: 13px; color: var(--soft); }
 .tiles .value { font-size: 27px; line-height: 1.3; font-weight: 700; color: var(--ink); }
+.tiles small { display: inline-block; font-size: 13px; font-weight: 400; }
 .tiles:empty { display: none; }
 nav { display: flex; flex-wrap: wrap; gap: 4px 18px; margin-top: 18px; font-size: 13px; color: var(--soft); }
 
@@ -117,6 +118,7 @@ svg .pointed { fill: none; stroke: var(--ink); pointer-events: none; }
   .tiles { grid-template-columns: repeat(2, 1fr); gap: 8px; }
   .tiles div { padding: 10px 12px; }
   .tiles .value { font-size: 22px; }
+  .tiles small { display: block; }
   .charts { grid-template-columns: minmax(0, 1fr); }
   .facts dl { columns: 1; }
 }

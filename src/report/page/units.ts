@@ -1,6 +1,6 @@
 import { formatCompact, formatCount, formatPercent, formatSeconds } from '../../base/text.js';
 
-export type Unit = 'seconds' | 'share' | 'tokens' | 'number' | 'dollars' | 'percentile';
+export type Unit = 'seconds' | 'share' | 'tokens' | 'count' | 'number' | 'dollars' | 'percentile';
 
 const FORMATS: Record<Unit, (value: number) => string> = {
   seconds: (seconds) =>
@@ -10,6 +10,7 @@ const FORMATS: Record<Unit, (value: number) => string> = {
     tokens >= 1e3 && tokens < 1e4
       ? `${(tokens / 1e3).toFixed(2)}k`
       : formatCompact(tokens).replace('G', 'B'),
+  count: formatCount,
   number: (value) => (value >= 100 ? formatCount(value) : String(Number(value.toPrecision(3)))),
   dollars: (dollars) =>
     `$${dollars >= 1000 ? formatCount(dollars) : dollars.toFixed(dollars > 0 && dollars < 0.1 ? 3 : 2)}`,

@@ -4,12 +4,10 @@ import type {
   Objective,
   Estimate as SeedEstimate,
 } from '../../experiment/findings.js';
-import { describeObjective } from '../../experiment/objectives.js';
+import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import type { Axis, Estimate, LineChart, Rule } from '../page/model.js';
 import type { Key } from '../page/palette.js';
-import { formatRound, listOf } from '../page/units.js';
-
-export { CLIFF_RULE as CLIFF } from '../../experiment/measurement.js';
+import { listOf } from '../page/units.js';
 
 const METRICS = { ttft: 'Time to first token', tpot: 'Time per output token' };
 
@@ -17,8 +15,7 @@ export interface Metric {
   readonly title: string;
   readonly axis: Axis;
   readonly of: (measurement: Measurement) => SeedEstimate;
-  /** The most that an objective allows. */
-  readonly limit?: number;
+  readonly objective?: Objective;
 }
 
 export interface Curve {
@@ -34,12 +31,19 @@ export const HIT_RATE: Metric = {
 };
 
 export function objectiveMetrics(objectives: readonly Objective[]): Metric[] {
-  return objectives.map(({ metric, percentile, seconds }, i) => ({
-    title: `${METRICS[metric]}, p${percentile}`,
-    axis: { label: metric.toUpperCase(), unit: 'seconds', log: metric === 'ttft' },
-    of: (measurement) => measurement.objectives[i],
-    limit: seconds,
-  }));
+  return objectives.map((objective, i) => {
+    const { metric, percentile } = objective;
+    return {
+      title: `${METRICS[metric]}, ${percentile === 100 ? 'longest' : `p${percentile}`}`,
+      axis: { label: metric.toUpperCase(), unit: 'seconds', log: metric === 'ttft' },
+      of: (measurement) => measurement.objectives[i],
+      objective,
+    };
+  });
+}
+
+export function objectiveHeading(objective: Objective): string {
+  return objectiveName(objective).replace(/^longest/, 'Longest');
 }
 
 export function describeObjectives(objectives: readonly Objective[]): string {
@@ -50,9 +54,15 @@ export function estimateOf({ mean, low, high }: SeedEstimate): Estimate {
   return low < high ? { value: mean, low, high } : { value: mean };
 }
 
-export function limitRule({ limit }: Metric, axis: Rule['axis']): Rule[] {
-  if (limit === undefined) return [];
-  return [{ axis, value: limit, label: `Objective: ${formatRound(limit, 'seconds')}` }];
+export function limitRule({ objective }: Metric, axis: Rule['axis']): Rule[] {
+  if (!objective) return [];
+  const label = describeObjective(objective).replace(/.*≤/, 'Objective:');
+  return [{ axis, value: objective.seconds, label }];
+}
+
+/** Where no request ran there is nothing to draw: a latency of zero would look like the best. */
+export function ranAny({ rejectedShare }: Measurement): boolean {
+  return rejectedShare.mean < 1;
 }
 
 export function seedsMet({ seeds, seedsMet }: Measurement): string {
@@ -74,13 +84,15 @@ export function curveChart(metric: Metric, x: Axis, curves: readonly Curve[]): L
   );
   const series = curves.map(({ key, points }) => ({
     ...key,
-    points: points.map(({ x, measurement }) => ({
-      x,
-      ...estimateOf(metric.of(measurement)),
-      facts: [
-        [`Seeds in which ${key.label} meets every objective`, seedsMet(measurement)] as const,
-      ],
-    })),
+    points: points
+      .filter(({ measurement }) => ranAny(measurement))
+      .map(({ x, measurement }) => ({
+        x,
+        ...estimateOf(metric.of(measurement)),
+        facts: [
+          [`Seeds in which ${key.label} meets every objective`, seedsMet(measurement)] as const,
+        ],
+      })),
   }));
   const rules = [...cliffs, ...limitRule(metric, 'y')];
   return { kind: 'lines', title: metric.title, x, y: metric.axis, series, dots: true, rules };

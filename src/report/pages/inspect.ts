@@ -2,7 +2,7 @@ import { formatCount, formatPercent, plural } from '../../base/text.js';
 import type { Spread, TraceSummary } from '../../trace/stats/summary.js';
 import type { Axis, Block, Chart, Fact, Page, Section, Tile } from '../page/model.js';
 import { formatRound, formatValue } from '../page/units.js';
-import { notesBlock, traceBadge } from './provenance.js';
+import { notesBlock, traceBadge, warningBadge } from './provenance.js';
 import { cacheSizeChart, describeTrace, toolChart, toolName } from './workload.js';
 
 /** "Nearly all" of the ideal hit rate is within this much of it. */
@@ -14,7 +14,11 @@ export function inspectPage(summary: TraceSummary): Page {
     title: 'Trace summary',
     answer: `A cache could serve ${formatPercent(idealHitRate)} of this trace’s prompt tokens: a typical request sends ${tokens(context.p50)} tokens, and typically ${tokens(append.p50)} are new.`,
     lead: `${describeTrace(summary)} ${whatItTakes(summary)}`,
-    badges: [traceBadge(summary), { text: 'Cache hit rates are simulated' }],
+    badges: [
+      traceBadge(summary),
+      { text: 'Cache hit rates are simulated' },
+      ...warningBadge(summary.warnings),
+    ],
     tiles: tilesOf(summary),
     sections: [
       cacheSection(summary),

@@ -1,6 +1,6 @@
 /** What every report says about where its figures come from. */
 import { flagName } from '../../base/settings.js';
-import { formatCount } from '../../base/text.js';
+import { formatCount, plural } from '../../base/text.js';
 import type { Deployment } from '../../hardware/deployment.js';
 import type { RunsOn } from '../../policy/contract.js';
 import type { Badge, Block, Fact } from '../page/model.js';
@@ -46,6 +46,13 @@ export function simulationBadges(
     ...marked('needs an engine patch', 'Needs an engine patch'),
     ...marked('bound', 'A bound, not deployable'),
   ];
+}
+
+export function warningBadge(warnings: readonly string[]): Badge[] {
+  const { size } = new Set(warnings);
+  return size > 0
+    ? [{ text: `${plural(size, 'warning')} at the end of the report`, caution: true }]
+    : [];
 }
 
 /** "h200" → "H200". A path, or a name of the user's own, stays as it is. */

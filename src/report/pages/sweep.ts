@@ -1,21 +1,23 @@
 import { flagName } from '../../base/settings.js';
 import { formatCount, formatPercent, plural } from '../../base/text.js';
 import { labelOf, valuesOf } from '../../experiment/grid.js';
-import { objectiveName } from '../../experiment/objectives.js';
-import type { SweepCurve, SweepResult } from '../../experiment/sweep/result.js';
+import { CLIFF_RULE, rejectingFewest } from '../../experiment/measurement.js';
+
+import type { SweepCurve, SweepPoint, SweepResult } from '../../experiment/sweep/result.js';
 import type { TraceSummary } from '../../trace/stats/summary.js';
 import type { Axis, Block, Chart, Page, Section, Table, Tile } from '../page/model.js';
 import { type Key, keysFor } from '../page/palette.js';
 import { formatValue, listOf } from '../page/units.js';
 import {
-  CLIFF,
   curveChart,
   describeObjectives,
   estimateOf,
   HIT_RATE,
   limitRule,
   type Metric,
+  objectiveHeading,
   objectiveMetrics,
+  ranAny,
   seedsMet,
 } from './curves.js';
 import {
@@ -26,6 +28,7 @@ import {
   RUNS_ON,
   settingsBlock,
   simulationBadges,
+  warningBadge,
 } from './provenance.js';
 import { workloadSection } from './workload.js';
 
@@ -58,13 +61,7 @@ type KeyedCurve = SweepCurve & { readonly key: Key };
 
 export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
   const { points, axes, seeds } = sweep;
-  const keys = keysFor(
-    sweep.curves.map(({ label, policy, points: [first] }) => ({
-      policy,
-      label: markBound(label, points[first].runsOn),
-    })),
-  );
-  const curves = sweep.curves.map((curve, i) => ({ ...curve, key: keys[i] }));
+  const curves = keyed(sweep);
   const varied =
     axes.length > 0 ? `, varying ${listOf(axes.map(({ name }) => flagName(name).slice(2)))}` : '';
   const grid = `The sweep simulated ${plural(points.length, 'setting')} with ${plural(seeds.length, 'seed')} each${varied}${describeFixed(sweep.fixed)}.`;
@@ -75,7 +72,10 @@ export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
   return {
     title: 'Sweep',
     ...headline(sweep.answer, grid, describeObjectives(sweep.objectives), failed),
-    badges: simulationBadges(sweep.trace, sweep.stepCostSources, points),
+    badges: [
+      ...simulationBadges(sweep.trace, sweep.stepCostSources, points),
+      ...warningBadge(sweep.warnings),
+    ],
     tiles: tilesOf(sweep, curves),
     sections: [
       ...(curves.length > 0 ? [chartSection(sweep, curves), pointSection(sweep, curves)] : []),
@@ -83,6 +83,21 @@ export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
       method(sweep),
     ],
   };
+}
+
+/** A curve that rejects more than the others has less work to do, and its label says so. */
+function keyed({ curves, points }: SweepResult): KeyedCurve[] {
+  const rejected = (curve: SweepCurve): number =>
+    Math.min(...curve.points.map((p) => points[p].rejectedShare.mean));
+  const fair = new Set(rejectingFewest(curves, rejected));
+  const keys = keysFor(
+    curves.map((curve) => {
+      const rejects = fair.has(curve) ? '' : ` (rejects ${formatPercent(rejected(curve))})`;
+      const label = markBound(curve.label, points[curve.points[0]].runsOn) + rejects;
+      return { policy: curve.policy, label };
+    }),
+  );
+  return curves.map((curve, i) => ({ ...curve, key: keys[i] }));
 }
 
 function describeFixed({ model, gpu, tp, replicas }: SweepResult['fixed']): string {
@@ -94,10 +109,12 @@ function describeFixed({ model, gpu, tp, replicas }: SweepResult['fixed']): stri
 /** The curves that sustain the most load, or else the settings with the least LLM time. */
 function tilesOf({ along, points }: SweepResult, curves: readonly KeyedCurve[]): Tile[] {
   const real = curves.filter((curve) => points[curve.points[0]].runsOn !== 'bound');
+  const fewestRejected = <T>(all: T[], pointOf: (one: T) => SweepPoint): T[] =>
+    rejectingFewest(all, (one) => pointOf(one).rejectedShare.mean);
   if (along && along in LOADS) {
     const heaviest = (curve: SweepCurve): unknown =>
       points[curve.points[curve.points.length - 1]].at[along];
-    return real
+    return fewestRejected(real, (curve) => points[curve.points[0]])
       .sort((a, b) => (b.sustained ?? 0) - (a.sustained ?? 0))
       .slice(0, 4)
       .map((curve) => ({
@@ -112,8 +129,10 @@ function tilesOf({ along, points }: SweepResult, curves: readonly KeyedCurve[]):
             : `${LOADS[along].toLowerCase()} sustained`,
       }));
   }
-  return real
-    .flatMap((curve) => curve.points.map((p) => points[p]))
+  return fewestRejected(
+    real.flatMap((curve) => curve.points.map((p) => points[p])),
+    (point) => point,
+  )
     .sort((a, b) => a.meanSessionLlmTime.mean - b.meanSessionLlmTime.mean)
     .slice(0, 4)
     .map(({ policy, at, meanSessionLlmTime }) => ({
@@ -127,20 +146,19 @@ function chartSection(sweep: SweepResult, curves: readonly KeyedCurve[]): Sectio
   const { along, seeds } = sweep;
   const groups = groupsOf(curves, along ? CURVES_IN_A_CHART : BARS_IN_A_CHART);
   const metrics = [...objectiveMetrics(sweep.objectives), ...OTHER_METRICS];
-  const blocks = groups.map(
-    (group): Block => ({
-      kind: 'charts',
-      charts: metrics.map((metric) =>
-        along ? lines(sweep, along, metric, group) : bars(sweep, metric, group),
-      ),
-    }),
-  );
+  const blocks = groups.map((group, i): Block => {
+    const part = groups.length > 1 ? ` (${i + 1} of ${groups.length})` : '';
+    const charts = metrics
+      .map((metric) => ({ ...metric, title: metric.title + part }))
+      .map((metric) => (along ? lines(sweep, along, metric, group) : bars(sweep, metric, group)));
+    return { kind: 'charts', charts };
+  });
   const drawn = groups.flat().length;
   const intro = [
     seeds.length > 1
       ? `Each figure is a mean over ${seeds.length} seeds, and ${along ? 'bands' : 'whiskers'} are its 95% confidence interval.`
       : 'With one seed there are no intervals.',
-    curves.some(({ cliff }) => cliff !== null) && CLIFF,
+    curves.some(({ cliff }) => cliff !== null) && CLIFF_RULE,
     drawn < curves.length &&
       `The charts show ${drawn} of ${formatCount(curves.length)} series; sweep.csv has them all.`,
   ];
@@ -182,7 +200,11 @@ function lines(
   });
   const places = curves.flatMap((curve) => curve.points.map(({ x }) => x));
   const log = Math.min(...places) > 0 && Math.max(...places) > 16 * Math.min(...places);
-  const x: Axis = { label: LOADS[along] ?? flagName(along), unit: 'number', log };
+  const x: Axis = {
+    label: LOADS[along] ?? flagName(along),
+    unit: places.every(Number.isInteger) ? 'count' : 'number',
+    log,
+  };
   return curveChart(metric, x, curves);
 }
 
@@ -192,10 +214,12 @@ function bars({ points }: SweepResult, metric: Metric, group: readonly KeyedCurv
     title: metric.title,
     x: metric.axis,
     interval: '95% interval',
-    bars: group.map(({ key, points: [first] }) => ({
-      ...key,
-      ...estimateOf(metric.of(points[first])),
-    })),
+    bars: group
+      .filter(({ points: [first] }) => ranAny(points[first]))
+      .map(({ key, points: [first] }) => ({
+        ...key,
+        ...estimateOf(metric.of(points[first])),
+      })),
     rules: limitRule(metric, 'x'),
   };
 }
@@ -215,8 +239,7 @@ function pointSection(
       'Runs on',
       ...(along ? [LOADS[along] ?? flagName(along)] : []),
       'Hit rate',
-      ...objectives.map(objectiveName),
-      'Longest wait',
+      ...objectives.map(objectiveHeading),
       'LLM time per session',
       ...(rejects ? ['Rejected'] : []),
       'Seeds that pass',
@@ -229,8 +252,8 @@ function pointSection(
         RUNS_ON[point.runsOn],
         ...(along ? [String(point.at[along])] : []),
         formatPercent(point.hitRate.mean),
-        ...[...point.objectives, point.longestQueueWait, point.meanSessionLlmTime].map(({ mean }) =>
-          formatValue(mean, 'seconds'),
+        ...[...point.objectives, point.meanSessionLlmTime].map(({ mean }) =>
+          formatValue(ranAny(point) ? mean : Number.NaN, 'seconds'),
         ),
         ...(rejects ? [formatPercent(point.rejectedShare.mean)] : []),
         seedsMet(point),

@@ -1,10 +1,11 @@
 /** The evidence about one replica: what it sustains, at what cost, and what stops it. */
 import { formatCount, formatPercent } from '../../../base/text.js';
+import { CLIFF_RULE } from '../../../experiment/measurement.js';
 import { objectiveName } from '../../../experiment/objectives.js';
 import type { Plan } from '../../../experiment/plan/result.js';
 import type { Chart, Rule, Section, Table } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
-import { CLIFF, curveChart, HIT_RATE, objectiveMetrics } from '../curves.js';
+import { curveChart, HIT_RATE, objectiveMetrics } from '../curves.js';
 import { RUNS_ON } from '../provenance.js';
 import { describeCliff, type Entries, type Entry, signed } from './entries.js';
 
@@ -16,7 +17,7 @@ export function capacitySection(plan: Plan, { listed, charted }: Entries): Secti
     kind: 'bars',
     title: 'Sessions that one replica sustains',
     note: 'Whiskers hold the limit under another draw of the trace’s sessions, 19 times in 20. Costs use their low end.',
-    x: { label: 'Sessions at once', unit: 'number' },
+    x: { label: 'Sessions at once', unit: 'count' },
     interval: 'Range',
     tall: true,
     bars: charted.map(({ key, maxSessions, maxSessionsLow, maxSessionsHigh }) => ({
@@ -26,6 +27,7 @@ export function capacitySection(plan: Plan, { listed, charted }: Entries): Secti
       high: maxSessionsHigh,
     })),
   };
+  const isAnyMet = charted.some(({ maxSessionsHigh }) => maxSessionsHigh > 0);
   const total = plan.candidates.length;
   const intro =
     charted.length < total
@@ -35,7 +37,7 @@ export function capacitySection(plan: Plan, { listed, charted }: Entries): Secti
     title: 'Capacity and cost',
     intro,
     blocks: [
-      { kind: 'charts', charts: [sessions, ...costChart(plan, charted)] },
+      { kind: 'charts', charts: isAnyMet ? [sessions, ...costChart(plan, charted)] : [] },
       capacityTable(plan, listed),
     ],
   };
@@ -77,7 +79,7 @@ function costChart({ demand }: Plan, entries: readonly Entry[]): Chart[] {
       kind: 'lines',
       title: 'Cost against capacity',
       note: `Lines multiply one replica’s cost and capacity, without spares.${demand ? ' Rings are whole fleets, simulated with their router and spares.' : ' Lower is better.'}`,
-      x: { label: 'Sessions at once', unit: 'number' },
+      x: { label: 'Sessions at once', unit: 'count' },
       y: { label: 'Cost an hour', unit: 'dollars' },
       series,
       dots: true,
@@ -119,7 +121,7 @@ function capacityTable({ objectives }: Plan, entries: readonly Entry[]): Table {
     headings: rejects ? [...headings, 'Rejected'] : headings,
     textColumns: 2,
     rows,
-    note: `${CLIFF} In brackets is its distance from the low end of the range.`,
+    note: `${CLIFF_RULE} In brackets is its distance from the low end of the range.`,
   };
 }
 
@@ -136,11 +138,11 @@ export function loadSection({ objectives }: Plan, { charted }: Entries): Section
         .map((measurement) => ({ x: measurement.sessions, measurement })),
     }));
   if (curves.length === 0) return [];
-  const x = { label: 'Sessions at once on a replica', unit: 'number' } as const;
+  const x = { label: 'Sessions at once on a replica', unit: 'count' } as const;
   const charts = [...objectiveMetrics(objectives), HIT_RATE].map((metric) =>
     curveChart(metric, x, curves),
   );
-  const intro = `Loads that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF}`;
+  const intro = `Loads that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF_RULE}`;
   return [{ title: 'Under load', intro, blocks: [{ kind: 'charts', charts }] }];
 }
 

@@ -1,11 +1,18 @@
 import { formatCount, formatPercent, plural } from '../../../base/text.js';
-import { objectiveName } from '../../../experiment/objectives.js';
+
 import type { LoadPoint, Plan } from '../../../experiment/plan/result.js';
 import type { TraceSummary } from '../../../trace/stats/summary.js';
 import type { Block, Page, Section, Tile } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
-import { describeObjectives, seedsMet } from '../curves.js';
-import { gpuName, headline, notesBlock, settingsBlock, simulationBadges } from '../provenance.js';
+import { describeObjectives, objectiveHeading, seedsMet } from '../curves.js';
+import {
+  gpuName,
+  headline,
+  notesBlock,
+  settingsBlock,
+  simulationBadges,
+  warningBadge,
+} from '../provenance.js';
 import { workloadSection } from '../workload.js';
 import { bindsSection, capacitySection, loadSection } from './capacity.js';
 import { type Entries, type Entry, entriesOf, signed } from './entries.js';
@@ -15,6 +22,7 @@ const HOURS_A_MONTH = 730;
 export function planPage(plan: Plan, summary: TraceSummary): Page {
   const entries = entriesOf(plan);
   const { candidates, trace } = plan;
+  const stepSources = candidates.map(({ deployment }) => deployment.stepCostSource);
   const isMet = plan.recommended !== null;
   return {
     title: 'Capacity plan',
@@ -23,11 +31,10 @@ export function planPage(plan: Plan, summary: TraceSummary): Page {
       isMet ? againstStock(entries) : '',
       describeObjectives(plan.objectives),
     ),
-    badges: simulationBadges(
-      trace,
-      candidates.map(({ deployment }) => deployment.stepCostSource),
-      candidates,
-    ),
+    badges: [
+      ...simulationBadges(trace, stepSources, candidates),
+      ...warningBadge(warningsOf(plan)),
+    ],
     tiles: isMet ? tilesOf(plan, entries.chosen) : [],
     sections: [
       capacitySection(plan, entries),
@@ -142,9 +149,7 @@ function confirmation({ objectives }: Plan, { fleet }: Entry): Block[] {
   const row = (name: string, point: LoadPoint): { cells: string[] } => ({
     cells: [
       name,
-      ...[...point.objectives, point.longestQueueWait].map(({ mean }) =>
-        formatValue(mean, 'seconds'),
-      ),
+      ...point.objectives.map(({ mean }) => formatValue(mean, 'seconds')),
       formatPercent(point.hitRate.mean),
       seedsMet(point),
     ],
@@ -155,8 +160,7 @@ function confirmation({ objectives }: Plan, { fleet }: Entry): Block[] {
       kind: 'table',
       headings: [
         'The recommended fleet',
-        ...objectives.map(objectiveName),
-        'Longest wait',
+        ...objectives.map(objectiveHeading),
         'Hit rate',
         'Seeds that pass',
       ],
@@ -173,10 +177,12 @@ function deploySection({ deploy }: Plan): Section[] {
   return [{ title: 'Deploy', intro, blocks: [{ kind: 'commands', commands: deploy }] }];
 }
 
-function method(
-  { assumptions, warnings, skipped, candidates, trace }: Plan,
-  chosen: Entry,
-): Section {
+function warningsOf({ warnings, candidates }: Plan): string[] {
+  return [...warnings, ...candidates.flatMap(({ deployment }) => deployment.caveats)];
+}
+
+function method(plan: Plan, chosen: Entry): Section {
+  const { assumptions, skipped, trace } = plan;
   return {
     title: 'Assumptions and caveats',
     blocks: [
@@ -185,10 +191,7 @@ function method(
         'Left out',
         skipped.map(({ label, reason }) => `${label}: ${reason}`),
       ),
-      notesBlock('Warnings', [
-        ...warnings,
-        ...candidates.flatMap(({ deployment }) => deployment.caveats),
-      ]),
+      notesBlock('Warnings', warningsOf(plan)),
       settingsBlock(`Settings of ${chosen.label}`, chosen.settings),
     ],
   };

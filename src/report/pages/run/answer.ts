@@ -38,7 +38,7 @@ export function openingOf(
     `Simulated with ${describeLoad(comparison)} on ${describeDeployment(comparison)}.`,
     ...(best ? qualifications(best, ranking) : []),
     rejected > 0 &&
-      `${plural(rejected, 'request')} (${formatPercent(rejected / (requests + rejected))}) could never run, and no figure counts them.`,
+      `Too long to run, and left out of every figure: ${plural(rejected, 'request')} (${formatPercent(rejected / (requests + rejected))}).`,
   ];
   return {
     answer: answerOf(baseline, best),
@@ -117,9 +117,8 @@ function tilesOf(baseline: Contender, best: Contender | undefined): Tile[] {
   const tile = (label: string, name: FigureName, unit: Unit): Tile => ({
     label,
     value: formatValue(shown.figures[name].value, unit),
-    note: other
-      ? `with ${shown.key.label}, against ${formatValue(other.figures[name].value, unit)} with ${other.key.label}`
-      : `with ${shown.key.label}`,
+    beside: `with ${shown.key.label}`,
+    note: other ? `${formatValue(other.figures[name].value, unit)} with ${other.key.label}` : '',
   });
   return [
     tile('Mean request time', 'latency', 'seconds'),

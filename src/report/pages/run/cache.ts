@@ -29,7 +29,7 @@ export function cacheSection(contenders: readonly Contender[]): Section[] {
     {
       title: 'What the cache holds',
       intro:
-        'GPU cache by what its sessions are doing. Waiting sessions are back, with a request in the queue. Dead tokens will not be asked for again, since their session has ended or compacted its context; no real policy can know that in time. A cache that is full of running requests has no room for the sessions that are about to return.',
+        'GPU cache by what its sessions are doing. Waiting sessions are back, with a request in the queue. Dead tokens will not be asked for again, since their session has ended or compacted its context; no real policy can know that in time. A cache that is full of running requests has no room for the sessions that are about to return. A chart that ends sooner got through its sessions sooner.',
       blocks: [{ kind: 'charts', charts }],
     },
   ];

@@ -6,7 +6,13 @@ import type { Trace } from '../../../trace/model.js';
 import { inspectTrace } from '../../../trace/stats/inspect.js';
 import type { Axis, Chart, Page, Section, Table } from '../../page/model.js';
 import { formatValue } from '../../page/units.js';
-import { notesBlock, RUNS_ON, settingsBlock, simulationBadges } from '../provenance.js';
+import {
+  notesBlock,
+  RUNS_ON,
+  settingsBlock,
+  simulationBadges,
+  warningBadge,
+} from '../provenance.js';
 import { workloadSection } from '../workload.js';
 import { openingOf, type Ranking, rank } from './answer.js';
 import { cacheSection } from './cache.js';
@@ -56,7 +62,10 @@ export function runPage(
   return {
     title: 'Policy comparison',
     ...openingOf(comparison, ranking),
-    badges: simulationBadges(trace, [deployment.stepCostSource], comparison.results),
+    badges: [
+      ...simulationBadges(trace, [deployment.stepCostSource], comparison.results),
+      ...warningBadge(comparison.warnings),
+    ],
     sections: [
       sideBySide(contenders, resamples.sessions),
       ...distributions(detailed, contenders.length),
@@ -66,7 +75,7 @@ export function runPage(
         summary,
         isClosedLoop ? deployment.kvTokens * deployment.replicas : undefined,
       ),
-      method(comparison, trace),
+      method(comparison),
     ],
   };
 }
@@ -78,7 +87,9 @@ function inDetail(contenders: readonly Contender[], { baseline, rivals }: Rankin
 }
 
 function sideBySide(contenders: readonly Contender[], sessions: number): Section {
-  const charts = COMPARED.map(
+  const charts = COMPARED.filter(([name]) =>
+    contenders.some(({ figures }) => figures[name].value > 0),
+  ).map(
     ([name, title, x]): Chart => ({
       kind: 'bars',
       title,
@@ -182,19 +193,24 @@ function percentilesUpTo(nines: number): number[] {
   return [...body, ...tails].map((thousandths) => thousandths / 1000);
 }
 
-function method({ config, deployment, warnings }: Comparison, trace: Trace): Section {
+function method({ config, deployment, warnings }: Comparison): Section {
   const notes = [
     'Every figure is simulated: the trace is replayed through a model of vLLM’s scheduler and cache, and each request waits for the one before it.',
     config.draw
-      ? `${plural(config.draw, 'session')} were drawn from the trace with replacement. Figures cover the requests that arrived in steady state, without warm-up and drain.`
+      ? `${plural(config.draw, 'session')} were drawn from the trace with replacement. Figures cover the requests that arrived in steady state, without warm-up and drain, so their number differs a little between policies.`
       : 'Each session of the trace runs once, and every request counts, those of the quiet start and end too. With --draw, only the steady state does.',
+    ...(deployment.replicas > 1 && !config.router
+      ? [
+          'A policy without a router of its own hashes sessions to replicas, however busy those are; --router gives all policies another.',
+        ]
+      : []),
     `An interval is the middle 95% of ${RESAMPLES} resamples of this run’s root sessions, each with its sub-agents, and the same for every policy. It covers neither error in step time nor how differently another seed would crowd the cache; kvsim sweep repeats a run over seeds.`,
   ];
   return {
     title: 'Method and caveats',
     blocks: [
       notesBlock(undefined, notes),
-      notesBlock('Warnings', [...warnings, ...deployment.caveats, ...trace.warnings]),
+      notesBlock('Warnings', warnings),
       settingsBlock('Settings', config),
     ],
   };

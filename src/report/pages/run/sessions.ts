@@ -99,7 +99,7 @@ function labelOf({ sessions }: Trace, { rootSession, request, count }: Stretch):
   const session = sessions.firstRequest.findLastIndex((first) => first <= request);
   const kind = sessions.startedBy[session] < 0 ? 'Session' : 'A sub-agent of session';
   const turn = request - sessions.firstRequest[session];
-  return `${kind} ${formatCount(rootSession + 1)}, requests ${formatCount(turn + 1)} to ${formatCount(turn + count)}`;
+  return `${kind} ${rootSession}, requests ${formatCount(turn + 1)} to ${formatCount(turn + count)}`;
 }
 
 function laneOf({ rows, key, timeline }: Contender, trace: Trace, stretch: Stretch): Lane[] {

@@ -4,7 +4,7 @@ import { code, prose, ratio, table } from './markdown.js';
 import type { Study } from './study.js';
 import { llmTime, type Runs, type Workload } from './workload.js';
 
-const FLAT_SEATS = [5, 10, 20, 60];
+const FLAT_SEATS = [10, 30, 60, 180];
 /** A richer predictor earns its place by gaining this much, and more than the noise. */
 const WORTHWHILE = 1.02;
 
@@ -37,7 +37,7 @@ export async function ablationSection(study: Study): Promise<string[]> {
     ...online,
     step('cachewise', 'Arguments, trained beforehand', trained.clusters.at(-1)),
     step('hazard', 'The network, trained beforehand', trained.hazard),
-    step('oracle', 'True lengths (a bound on knowledge, not on policy)'),
+    step('oracle', "Every gap's true length, fed to the same rule"),
   ];
   const workloads = [...new Set([development, judged])];
   const rows = [];
@@ -64,8 +64,9 @@ export async function ablationSection(study: Study): Promise<string[]> {
       ${seat} s after every tool call, at twice the knee. That seat time is the best of ${FLAT_SEATS.join(', ')} s
       on the development projects. Predictors learn online, unless trained beforehand on those projects.`,
     table(['Predictor', 'What it adds', ...workloads.map(({ name }) => name)], rows, 2),
-    prose`A richer predictor earns its place if, on the development projects, it gains at least
-      ${formatPercent(WORTHWHILE - 1)} over the simpler choice and its interval excludes no gain. By that rule the
+    prose`The flat seat needs its time set by hand, and \`global\` is the simplest choice that does not. A
+      richer predictor earns its place if, on the development projects, it gains at least
+      ${formatPercent(WORTHWHILE - 1)} over the simpler choice and its whole interval lies above 1x. By that rule the
       choice is ${code(simplest.predictor)}${actual === simplest.predictor ? ', which is the default of `keepwarm`' : `, but the default of \`keepwarm\` is ${code(actual)}`}.`,
   ];
 }

@@ -1,11 +1,12 @@
 import { formatPercent, formatSeconds } from '../../src/base/text.js';
 import { PRESETS } from '../../src/policy/registry.js';
 import { maxHoldSetting } from '../../src/policy/settings.js';
-import { code, prose, ratio, seconds, table } from './markdown.js';
+import { code, prose, ratio, seconds, table, times } from './markdown.js';
 import { type Study, specOf } from './study.js';
 import { hitRate, llmTime, longestWait, p99Ttft, type Runs, type Settings } from './workload.js';
 
 const MULTIPLES = [0.5, 1, 1.5, 2, 3, 4, 6];
+const OVERLOADS = MULTIPLES.filter((multiple) => multiple >= 2);
 const HOLDERS = ['thunderagent', 'progress-ttl', 'keepwarm'];
 const CONTENDERS = ['cachewise', 'continuum', ...HOLDERS, 'keepwarm-engine'];
 const NO_BOUND = 1e8;
@@ -62,12 +63,39 @@ export async function curveSection(study: Study): Promise<string[]> {
   const maxHold = maxHoldSetting.parse(undefined);
   return [
     '## From half the knee to six times the knee',
-    prose`${study.judged.name}, in the same form. With the default \`--max-hold ${maxHold}\`, which does not
-      bound the policies that work inside the engine:`,
+    prose`${study.judged.name}, in the same form. First with the default \`--max-hold ${maxHold}\`. It bounds
+      waiting at the gateway, so it does not touch \`cachewise\` and \`continuum\`, which work in the engine.`,
     await curve(study, CONTENDERS, {}),
+    await forcedNote(study),
     'With no bound on holding:',
     await curve(study, HOLDERS, { maxHold: NO_BOUND }),
+    await unboundedNote(study),
   ];
+}
+
+async function forcedNote({ judged, kneeOf }: Study): Promise<string> {
+  const shares = [];
+  for (const multiple of OVERLOADS) {
+    const runs = await judged.run('keepwarm', { concurrency: multiple * kneeOf(judged) });
+    shares.push(formatPercent(runs.mean((result) => result.heldToLimit / result.requests)));
+  }
+  return prose`At ${OVERLOADS.join(', ')} times the knee, the bound forces ${shares.join(', ')} of the requests
+    past \`keepwarm\`. A forced request enters whomever it evicts, as under \`vllm\`.`;
+}
+
+async function unboundedNote(study: Study): Promise<string> {
+  const { judged, kneeOf } = study;
+  const load = { concurrency: 2 * kneeOf(judged), maxHold: NO_BOUND };
+  const ours = await judged.run('keepwarm', load);
+  const rivals = [];
+  for (const preset of HOLDERS.filter((name) => name !== 'keepwarm')) {
+    const runs = await judged.run(specOf(study, preset), load);
+    const [time, wait] = [llmTime, longestWait].map((metric) =>
+      times(runs.over(ours, metric).mean),
+    );
+    rivals.push(`${code(preset)} has ${time} its mean time and ${wait} its longest wait`);
+  }
+  return prose`Against \`keepwarm\` at twice the knee with no bound, ${rivals.join(', and ')}.`;
 }
 
 async function curve(study: Study, presets: string[], more: Partial<Settings>): Promise<string> {

@@ -14,9 +14,8 @@ export function table(
 
 /** A template tag that refills its text, since figures change the lengths of lines. */
 export function prose(strings: TemplateStringsArray, ...values: (string | number)[]): string {
-  const words = String.raw({ raw: strings }, ...values)
-    .trim()
-    .split(/\s+/);
+  // A code span is one word.
+  const words = String.raw({ raw: strings }, ...values).match(/(?:`[^`]*`|\S)+/g) ?? [''];
   const indent = words[0] === '-' ? '  ' : '';
   const lines = [words[0]];
   for (const word of words.slice(1)) {

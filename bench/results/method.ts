@@ -5,7 +5,7 @@ import { deploymentSettings } from '../../src/hardware/settings.js';
 import { code, prose, table, times } from './markdown.js';
 import type { Study } from './study.js';
 import { SEARCH } from './tuning.js';
-import { KNEE_LOSS, LEAST_DRAW, SEEDS, SETUP, TURNOVERS } from './workload.js';
+import { KNEE_DRAW, KNEE_LOSS, LEAST_DRAW, SEEDS, SETUP, TURNOVERS } from './workload.js';
 
 export async function methodSection(study: Study): Promise<string[]> {
   const flags = Object.entries(SETUP).map(([key, value]) => `${flagName(key)} ${value}`);
@@ -29,7 +29,7 @@ export async function methodSection(study: Study): Promise<string[]> {
       prose`- **The knee** is the highest concurrency at which the hit rate of \`vllm\` is within
         ${100 * KNEE_LOSS} points of that of \`infinite-cache\`, found by bisection.`,
       prose`- **Steady state.** A run draws sessions with replacement, ${TURNOVERS} for each that is live and
-        at least ${LEAST_DRAW}, and leaves out warm-up and drain.`,
+        at least ${LEAST_DRAW} (${formatCount(KNEE_DRAW)} for the targets at the knee), and leaves out warm-up and drain.`,
       prose`- **Intervals.** Every figure is a mean over ${SEEDS.length} seeds, longest waits included, and ± is its
         95% interval. Ratios are taken seed by seed, on the same draws. The intervals cover the draws, not
         the choice of trace or [the error of the step-time model](accuracy.md).`,

@@ -1,12 +1,10 @@
 import type { Estimate } from '../../src/experiment/findings.js';
 import { prose, ratio, table, times } from './markdown.js';
 import type { Study } from './study.js';
-import { llmTime, longestWait, p99Ttft, type Settings } from './workload.js';
+import { KNEE_DRAW, llmTime, longestWait, p99Ttft, type Settings } from './workload.js';
 
 const HOST_GIB = 1024;
 const REPLICAS = 8;
-/** Near the knee a few episodes of thrashing decide a mean, so these runs are longer. */
-const LONG_DRAW = 1000;
 
 interface Target {
   readonly what: string;
@@ -38,7 +36,7 @@ function meets({ side, bound }: Target, value: number): boolean {
   return side === 'at most' ? value <= bound : side === 'above' ? value > bound : value >= bound;
 }
 
-function verdict(target: Target): string {
+export function verdict(target: Target): string {
   const { mean, low, high } = target.measured;
   const word = meets(target, mean) ? 'met' : '**missed**';
   return meets(target, low) === meets(target, high) ? word : `${word}, within noise`;
@@ -88,41 +86,36 @@ async function gains(study: Study): Promise<Target[]> {
   return targets;
 }
 
-async function harms(study: Study): Promise<Target[]> {
-  const { judged } = study;
-  const knee = study.kneeOf(judged);
-  const targets: Target[] = [];
-  const add = async (where: string, settings: Settings, withTtft = false): Promise<void> => {
-    const [vllm, ours] = [
-      await judged.run('vllm', settings),
-      await judged.run('keepwarm', settings),
-    ];
-    const side = 'at most';
-    targets.push({
-      what: `${where}: time over \`vllm\`'s`,
-      measured: ours.over(vllm, llmTime),
-      side,
-      bound: 1.03,
-    });
-    if (!withTtft) return;
-    targets.push({
-      what: `${where}: p99 TTFT over \`vllm\`'s`,
-      measured: ours.over(vllm, p99Ttft),
-      side,
-      bound: 1.1,
-    });
+async function harms({ judged, kneeOf }: Study): Promise<Target[]> {
+  const knee = kneeOf(judged);
+  /** The worst of `loads`. */
+  const harm = async (where: string, loads: Settings[], metric = llmTime): Promise<Target> => {
+    const ratios = [];
+    for (const load of loads) {
+      ratios.push(
+        (await judged.run('keepwarm', load)).over(await judged.run('vllm', load), metric),
+      );
+    }
+    const [measured] = ratios.sort((a, b) => b.mean - a.mean);
+    const [name, bound] = metric === llmTime ? ['time', 1.03] : ['p99 TTFT', 1.1];
+    return { what: `${where}: ${name} over \`vllm\`'s`, measured, side: 'at most', bound };
   };
-  for (const concurrency of new Set([1, Math.ceil(knee / 2), Math.floor(0.8 * knee) || 1, knee])) {
-    const where = concurrency === knee ? `The knee (${knee})` : `Below the knee (${concurrency})`;
-    await add(where, { concurrency, ...(concurrency === knee && { draw: LONG_DRAW }) }, true);
+  const below = Array.from({ length: knee - 1 }, (_, i) => ({ concurrency: i + 1 }));
+  const targets = [];
+  for (const metric of [llmTime, p99Ttft]) {
+    if (knee > 1) targets.push(await harm(`Worst of 1 to ${knee - 1} sessions`, below, metric));
+    targets.push(
+      await harm(`The knee (${knee})`, [{ concurrency: knee, draw: KNEE_DRAW }], metric),
+    );
   }
-  for (const [where, concurrency] of [
-    ['the knee', knee],
-    ['twice the knee', 2 * knee],
-  ] as const) {
-    await add(`1 TiB of host cache, ${where}`, { concurrency, hostCacheGb: HOST_GIB });
+  for (const multiple of [1, 2]) {
+    const where = multiple === 1 ? 'the knee' : 'twice the knee';
+    const concurrency = multiple * knee;
     const fleet = { concurrency: REPLICAS * concurrency, replicas: REPLICAS };
-    await add(`${REPLICAS} replicas, ${where} on each`, fleet);
+    targets.push(
+      await harm(`1 TiB of host cache, ${where}`, [{ concurrency, hostCacheGb: HOST_GIB }]),
+      await harm(`${REPLICAS} replicas, ${where} on each (\`vllm\` hashes sessions)`, [fleet]),
+    );
   }
   return targets;
 }

@@ -21,6 +21,8 @@ export const SEEDS = [1, 2, 3, 4, 5];
 /** A run draws this many sessions for each that is live, and never fewer than `LEAST_DRAW`. */
 export const TURNOVERS = 12;
 export const LEAST_DRAW = 300;
+/** At the knee a few episodes of thrashing decide a mean, so a target there needs longer runs. */
+export const KNEE_DRAW = 1000;
 /** The knee is the highest concurrency at which vllm loses no more hit rate than this. */
 export const KNEE_LOSS = 0.05;
 

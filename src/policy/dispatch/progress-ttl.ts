@@ -73,12 +73,12 @@ class ProgressTtl implements Partial<DispatchPolicy> {
     const seen = this.seen(replica);
     this.roster.settle(replica, gate);
     this.repair(replica, gate.now);
-    for (const request of this.inResumeOrder(replica.held)) {
+    for (let next = this.nextToResume(replica); next; next = this.nextToResume(replica)) {
       if (this.options.waitingGate && seen.queuedUntil > gate.now) {
         gate.wakeAt(seen.queuedUntil);
         return;
       }
-      if (this.fits(request, replica)) this.resume(request, replica, gate);
+      this.resume(next, replica, gate);
     }
     for (const claim of this.roster.at(replica)) if (!claim.isRunning) gate.wakeAt(claim.until);
   }
@@ -121,28 +121,37 @@ class ProgressTtl implements Partial<DispatchPolicy> {
     this.roster.shed(replica, this.options.capacity * replica.capacityTokens, rank);
   }
 
-  private inResumeOrder(held: readonly Request[]): Request[] {
-    const tier = (request: Request): number => Number(this.yielded.has(request.session));
-    const lastUse = (request: Request): number =>
-      this.options.resume === 'mru' ? (request.endedGap?.since ?? -1) : 0;
-    return held.toSorted((a, b) => tier(a) - tier(b) || lastUse(b) - lastUse(a));
+  private nextToResume(replica: Replica): Request | undefined {
+    if (replica.held.length === 0) return undefined;
+    const room = this.room(replica);
+    let best: Request | undefined;
+    for (const request of replica.held) {
+      if (tokensOf(request) <= room && (!best || this.goesBefore(request, best))) best = request;
+    }
+    return best;
   }
 
-  private fits(request: Request, replica: Replica): boolean {
+  private goesBefore(later: Request, earlier: Request): boolean {
+    const hasYielded = this.yielded.has(earlier.session);
+    if (hasYielded !== this.yielded.has(later.session)) return hasYielded;
+    const isMoreRecent = (later.endedGap?.since ?? -1) > (earlier.endedGap?.since ?? -1);
+    return this.options.resume === 'mru' && isMoreRecent;
+  }
+
+  /** What one more session may bring, beside the growth that it and the others are promised. */
+  private room(replica: Replica): number {
     const { options } = this;
     const claims = this.roster.at(replica);
-    if (claims.length === 0) return true;
-    if (claims.length >= options.maxSessions) return false;
-    const seen = this.seen(replica);
-    const target = seen.rounds.isFull
-      ? Math.min(options.rounds, Math.ceil(2 * seen.rounds.mean))
-      : 0;
-    const perRound = options.reserve * seen.growth.mean;
-    let tokens = tokensOf(request) + perRound * target;
+    if (claims.length === 0) return Number.POSITIVE_INFINITY;
+    if (claims.length >= options.maxSessions) return 0;
+    const { rounds, growth } = this.seen(replica);
+    const promised = rounds.isFull ? Math.min(options.rounds, Math.ceil(2 * rounds.mean)) : 0;
+    const perRound = options.reserve * growth.mean;
+    let room = options.capacity * replica.capacityTokens - perRound * promised;
     for (const claim of claims) {
-      tokens += claim.tokens + perRound * Math.max(0, target - claim.rounds);
+      room -= claim.tokens + perRound * Math.max(0, promised - claim.rounds);
     }
-    return tokens <= options.capacity * replica.capacityTokens;
+    return room;
   }
 
   private resume(request: Request, replica: Replica, gate: Gate): void {

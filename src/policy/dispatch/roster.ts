@@ -34,6 +34,7 @@ function ownTokens(session: Session, tokens: number): number {
 export class Roster {
   private readonly claims = new Map<Session, Claim>();
   private readonly active: Claim[][] = [];
+  private readonly settledAt: number[] = [];
 
   of(session: Session): Claim {
     let claim = this.claims.get(session);
@@ -86,9 +87,14 @@ export class Roster {
     for (let i = claims.length - 1; i >= 0; i--) {
       if (!claims[i].isRunning && claims[i].until <= gate.now) this.pause(claims[i]);
     }
-    for (let i = 0; i < replica.held.length; ) {
-      const request = replica.held[i];
-      if (this.of(request.session).replica === replica) this.send(request, replica, gate);
+    // The requests that were held before have been looked at.
+    const { held, index } = replica;
+    const settledAt = this.settledAt[index] ?? 0;
+    this.settledAt[index] = gate.now;
+    let i = held.length;
+    while (i > 0 && held[i - 1].arrivedAt >= settledAt) i--;
+    while (i < held.length) {
+      if (this.of(held[i].session).replica === replica) this.send(held[i], replica, gate);
       else i++;
     }
   }

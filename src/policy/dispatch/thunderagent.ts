@@ -88,8 +88,10 @@ class ThunderAgent implements DispatchPolicy {
   private resumeRequests(gate: Gate): void {
     const { now, replicas } = gate;
     const waiting: { request: Request; home: Replica; rank: number }[] = [];
+    const mostRoom = Math.max(...replicas.map((replica) => this.room(replica, now)));
     for (const home of replicas) {
       for (const request of home.held) {
+        if (tokensOf(request) > mostRoom) continue;
         const group = request.session.finishedRequests > 0 ? 0 : GROUP;
         waiting.push({ request, home, rank: group + tokensOf(request) });
       }
@@ -116,10 +118,12 @@ class ThunderAgent implements DispatchPolicy {
   }
 
   private fits(tokens: number, replica: Replica, now: number): boolean {
-    return tokens <= this.room(replica, now) || this.roster.at(replica).length === 0;
+    return tokens <= this.room(replica, now);
   }
 
+  /** An empty replica takes anything, or a request larger than its share would never be sent. */
   private room(replica: Replica, now: number): number {
+    if (this.roster.at(replica).length === 0) return Number.MAX_VALUE;
     return this.capacity(replica) - this.load(replica, now, this.options.decay);
   }
 

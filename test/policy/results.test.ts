@@ -1,0 +1,36 @@
+import { describe, expect, it } from 'vitest';
+import { prose } from '../../bench/results/markdown.js';
+import { verdict } from '../../bench/results/targets.js';
+import { without } from '../../bench/results/workloads.js';
+import { stringAt } from '../../src/trace/model.js';
+import { checkTrace } from '../../src/trace/store/check.js';
+import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
+
+describe('the page of results', () => {
+  it.each([
+    ['at least', [3.6, 3.7, 3.8], 'met'],
+    ['at least', [3.4, 3.5, 3.6], 'met, within noise'],
+    ['above', [3.4, 3.5, 3.6], '**missed**, within noise'],
+    ['at most', [3.6, 3.7, 3.8], '**missed**'],
+  ])('judges "%s 3.5" on %j', (side, [low, mean, high], expected) => {
+    expect(verdict({ what: '', side, bound: 3.5, measured: { low, mean, high } })).toBe(expected);
+  });
+
+  it('leaves sessions out with their sub-agents, and the others as they were', () => {
+    const trace = synthesizeTrace({ sessions: 30, seed: 2 });
+    const { sessions, requests, strings } = trace;
+    const sessionOf = (r) => sessions.firstRequest.findLastIndex((first) => first <= r);
+    const parent = sessionOf(sessions.startedBy.find((r) => r >= 0));
+    const rootOf = (s) =>
+      sessions.startedBy[s] < 0 ? s : rootOf(sessionOf(sessions.startedBy[s]));
+    const left = without(trace, new Set([stringAt(strings, sessions.id[parent])]));
+    checkTrace(left);
+    const expected = requests.promptTokens.filter((_, r) => rootOf(sessionOf(r)) !== parent);
+    expect(left.requests.promptTokens).toEqual(expected);
+    expect(left.sessions.count).toBeLessThan(sessions.count - 1);
+  });
+
+  it('fills lines without breaking a code span', () => {
+    expect(prose`${'x'.repeat(96)} \`a b\` c`).toBe(`${'x'.repeat(96)}\n\`a b\` c`);
+  });
+});

@@ -2,7 +2,7 @@ import { type FastifyInstance, type FastifyReply, fastify, LogController } from 
 import { InputError, messageOf } from '../base/errors.js';
 import { errorHeaders } from './proxy/client-line.js';
 import { apiAt } from './proxy/proxy.js';
-import { Refusal } from './refusal.js';
+import { internalError, Refusal } from './refusal.js';
 import type { ServeSettings } from './settings.js';
 
 /** However steadily it trickles in, a request must have arrived by then. */
@@ -37,7 +37,7 @@ export function createServer(level: ServeSettings['logLevel'], stream: LogStream
   app.setErrorHandler((error: Error & { statusCode?: number }, _request, reply) => {
     if (error.statusCode) return refuse(reply, new Refusal(error.statusCode, error.message));
     app.log.error({ stack: error.stack }, 'internal error');
-    return refuse(reply, new Refusal(500, 'an internal error of the sidecar'));
+    return refuse(reply, internalError());
   });
   return app;
 }

@@ -9,3 +9,8 @@ export class Refusal extends Error {
     super(message);
   }
 }
+
+/** Tells nothing of the cause, which goes to the log. */
+export function internalError(): Refusal {
+  return new Refusal(500, 'an internal error of the sidecar');
+}

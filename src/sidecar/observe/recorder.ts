@@ -3,10 +3,12 @@ import {
   fdatasync,
   fdatasyncSync,
   fstatSync,
+  ftruncateSync,
   mkdirSync,
   openSync,
   readSync,
   writeFileSync,
+  writeSync,
 } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileError, InputError } from '../../base/errors.js';
@@ -23,8 +25,6 @@ const SYNC_INTERVAL_MS = 5000;
 export class Recorder {
   private readonly file: number;
   private readonly timer: NodeJS.Timeout;
-  /** After a failed write, half a line may stand at the file's end. */
-  private isTorn = false;
 
   /** `epoch` is the Unix time at which the clock read 0. */
   constructor(
@@ -41,10 +41,8 @@ export class Recorder {
     if (!outcome.answer) return;
     const line = JSON.stringify(this.recordOf(outcome, outcome.answer));
     try {
-      writeFileSync(this.file, `${this.isTorn ? '\n' : ''}${line}\n`);
-      this.isTorn = false;
+      appendWhole(this.file, Buffer.from(`${line}\n`));
     } catch (error) {
-      this.isTorn = true;
       this.onError(error);
     }
   }
@@ -83,6 +81,14 @@ export class Recorder {
       replica: job.worker && String(job.worker.index),
     };
   }
+}
+
+/** Takes back half a line, which the next one would otherwise be joined to. */
+function appendWhole(file: number, bytes: Buffer): void {
+  const written = writeSync(file, bytes);
+  if (written === bytes.length) return;
+  ftruncateSync(file, fstatSync(file).size - written);
+  throw new Error('there is no room left for the file');
 }
 
 const HEADER = `${JSON.stringify({ kvsim: TRACE_FORMAT_VERSION })}\n`;

@@ -15,7 +15,7 @@ export class ClientLine {
     private readonly response: ServerResponse,
     private readonly timeoutSeconds: number,
   ) {
-    response.once('close', () => clearTimeout(this.stall));
+    whenClosed(response, () => clearTimeout(this.stall));
   }
 
   get hasBegun(): boolean {
@@ -48,12 +48,28 @@ export class ClientLine {
       this.begin(refusal.statusCode, errorHeaders(refusal));
       this.end(JSON.stringify(api.errorBody(refusal)));
     } else if (isBetweenEvents) this.end(api.errorFrame(refusal));
-    else this.response.destroy();
+    else this.response.req.socket.destroy();
   }
 
   private watch(): void {
-    this.stall ??= setTimeout(() => this.response.destroy(), this.timeoutSeconds * 1000).unref();
+    this.stall ??= setTimeout(
+      () => this.response.req.socket.destroy(),
+      this.timeoutSeconds * 1000,
+    ).unref();
   }
+}
+
+/** Calls `action` once the reply has been sent or its connection is gone. */
+export function whenClosed(response: ServerResponse, action: () => void): void {
+  const { socket } = response.req;
+  const onClose = (): void => {
+    socket.off('close', onClose);
+    response.off('close', onClose);
+    action();
+  };
+  response.on('close', onClose);
+  // A pipelined request's reply has no connection yet, and would not hear of its end.
+  if (!response.socket) socket.on('close', onClose);
 }
 
 export function errorHeaders({ statusCode }: Refusal): Record<string, string> {

@@ -26,7 +26,7 @@ export class Intake {
     const { pseudonyms, estimator } = this;
     const { outline } = body;
     const credential = [headers.authorization, headers['x-api-key'], headers['api-key']];
-    const salt = body.setting('cache_salt');
+    const salt = [body.setting('cache_salt')].find((value) => typeof value === 'string');
     const model = body.setting('model');
     const identity = pseudonyms.identify(pseudonyms.of(credential, salt), clientIds(headers, body));
     const previous = this.stored.get(body.setting('previous_response_id'));

@@ -5,6 +5,7 @@ import { messagesApi } from '../wire/messages.js';
 import { chatApi, completionsApi } from '../wire/openai.js';
 import { responsesApi } from '../wire/responses.js';
 import type { Worker } from '../workers/worker.js';
+import { whenClosed } from './client-line.js';
 import type { Course } from './course.js';
 import { DirectCourse } from './direct-course.js';
 import { Relay, type RelayOptions } from './relay.js';
@@ -102,7 +103,7 @@ export class ReverseProxy {
   private async relay(reply: FastifyReply, courseOf: (bytes: Buffer) => Course): Promise<void> {
     const { bodies } = this.options;
     const bytes = await bodies.read(reply.request.raw);
-    if (this.isDraining || reply.raw.destroyed) {
+    if (this.isDraining || reply.request.raw.socket.destroyed) {
       bodies.release(bytes.length);
       throw shuttingDown();
     }
@@ -115,7 +116,7 @@ export class ReverseProxy {
   /** Apart from `relay`, so that the listener does not keep the body in memory. */
   private track(relay: Relay, reply: FastifyReply): void {
     this.open.add(relay);
-    reply.raw.once('close', () => {
+    whenClosed(reply.raw, () => {
       this.open.delete(relay);
       if (this.open.size === 0) this.onIdle();
     });
@@ -129,6 +130,6 @@ export class ReverseProxy {
   }
 }
 
-export function shuttingDown(): Refusal {
+function shuttingDown(): Refusal {
   return new Refusal(503, 'the sidecar is shutting down');
 }

@@ -2,10 +2,10 @@ import type { IncomingHttpHeaders, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Dispatcher as Undici } from 'undici';
 import type { Failure } from '../control/job.js';
-import { Refusal } from '../refusal.js';
+import { internalError, Refusal } from '../refusal.js';
 import type { ReplyReader } from '../wire/reply-reader.js';
 import { isUnreachable, type Worker } from '../workers/worker.js';
-import { ClientLine } from './client-line.js';
+import { ClientLine, whenClosed } from './client-line.js';
 import type { Course, Outgoing } from './course.js';
 import { headersForClient } from './headers.js';
 
@@ -44,15 +44,16 @@ export class Relay implements Undici.DispatchHandler {
     private readonly options: RelayOptions,
   ) {
     this.client = new ClientLine(response, options.clientTimeout);
-    response.once('close', () => this.finish('cancelled'));
+    whenClosed(response, () => this.finish('cancelled'));
   }
 
   start(): void {
     try {
       this.course.begin((outgoing) => this.send(outgoing));
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      this.fail('refused', error);
+      const isRefusal = error instanceof Refusal;
+      this.fail('refused', isRefusal ? error : internalError());
+      if (!isRefusal) throw error;
     }
   }
 

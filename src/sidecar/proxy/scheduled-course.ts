@@ -37,9 +37,15 @@ export class ScheduledCourse implements Course {
   begin(send: (outgoing: Outgoing) => void): void {
     if (!this.bytes) return;
     const { dispatcher, intake } = this.scheduling;
-    this.body = new RequestBody(this.api, this.bytes);
+    const body = new RequestBody(this.api, this.bytes);
+    this.body = body;
+    // A malformed setting throws, so none is read later than this.
+    this.addsUsage =
+      this.api.usageIsOptional &&
+      body.setting('stream') === true &&
+      !objectOf(body.setting('stream_options')).include_usage;
     this.job = dispatcher.submit({
-      ...intake.demandOf(this.api, this.request.headers, this.body),
+      ...intake.demandOf(this.api, this.request.headers, body),
       onSend: (job) => {
         this.job = job;
         const outgoing = this.outgoing(job);
@@ -87,14 +93,7 @@ export class ScheduledCourse implements Course {
     if (!worker || !body) return undefined;
     const headers: IncomingHttpHeaders = headersForWorker(request.headers);
     const edits: Record<string, unknown> = {};
-    const streamOptions = objectOf(body.setting('stream_options'));
-    this.addsUsage =
-      api.usageIsOptional && body.setting('stream') === true && !streamOptions.include_usage;
-    if (this.addsUsage) {
-      // vLLM would heed this only now that usage is asked for, and put it in every chunk.
-      const { continuous_usage_stats: _, ...kept } = streamOptions;
-      edits.stream_options = { ...kept, include_usage: true };
-    }
+    if (this.addsUsage) edits.stream_options = { include_usage: true };
     if (priority !== undefined) {
       headers['x-vllm-priority'] = String(priority);
       if (api.takesPriority) edits.priority = priority;

@@ -32,11 +32,11 @@ export class Digest implements ContentVisitor {
   private isData = false;
   /** A text that starts with this is left out. */
   dropped: Buffer | undefined = undefined;
-  private readonly view: DataView;
 
-  constructor(private readonly bytes: Buffer) {
-    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  }
+  constructor(
+    private readonly bytes: Buffer,
+    private readonly view: DataView,
+  ) {}
 
   key(start: number, end: number): boolean {
     this.isData = end - start === DATA_KEY.length && this.hasAt(start, DATA_KEY);

@@ -1,7 +1,7 @@
 import { Refusal } from '../refusal.js';
+import { closingQuote } from './json-string.js';
 
 const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
 const COMMA = 0x2c;
 const COLON = 0x3a;
 const OPEN_OBJECT = 0x7b;
@@ -24,13 +24,15 @@ export interface ContentVisitor {
 
 /**
  * Finds the structure of a JSON text without decoding it. Decoding and parsing a 400 KB prompt takes
- * over 2 ms; jumping from quote to quote takes a tenth of that. It checks no more than it needs to
+ * over 2 ms; skipping its strings takes a fraction of that. It checks no more than it needs to
  * find its way, and leaves the rest to the worker.
  */
 export class JsonCursor {
   at: number;
+  readonly view: DataView;
 
   constructor(readonly bytes: Buffer) {
+    this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
     const hasByteOrderMark = bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf;
     this.at = hasByteOrderMark ? 3 : 0;
   }
@@ -123,28 +125,10 @@ export class JsonCursor {
   }
 
   private skipString(): void {
-    const { bytes } = this;
-    let quote = this.at;
-    do quote = this.nextQuote(quote + 1);
-    while (isEscaped(bytes, quote));
-    this.at = quote + 1;
+    const end = closingQuote(this.bytes, this.view, this.at + 1);
+    if (end < 0) throw this.malformed(this.bytes.length);
+    this.at = end + 1;
   }
-
-  private nextQuote(from: number): number {
-    const { bytes } = this;
-    // A native search pays only over some distance.
-    const near = Math.min(from + 24, bytes.length);
-    for (let at = from; at < near; at++) if (bytes[at] === QUOTE) return at;
-    const found = bytes.indexOf(QUOTE, near);
-    if (found < 0) throw this.malformed(bytes.length);
-    return found;
-  }
-}
-
-function isEscaped(bytes: Buffer, at: number): boolean {
-  let backslashes = 0;
-  while (bytes[at - backslashes - 1] === BACKSLASH) backslashes++;
-  return backslashes % 2 === 1;
 }
 
 function endsLiteral(byte: number): boolean {

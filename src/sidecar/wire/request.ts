@@ -78,7 +78,7 @@ class PromptReader {
     private readonly api: Api,
     private readonly cursor: JsonCursor,
   ) {
-    this.digest = new Digest(cursor.bytes);
+    this.digest = new Digest(cursor.bytes, cursor.view);
   }
 
   readField(key: string): void {

@@ -1,0 +1,148 @@
+/**
+ * What the sidecar adds to a direct connection: latency, open streams and memory.
+ * Usage: npx tsx bench/sidecar/overhead.ts [latency] [streams] [memory]
+ */
+import { existsSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpus, loadavg, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { Pool } from 'undici';
+import { summarize } from '../../src/base/distribution.js';
+import { formatTable } from '../../src/base/table.js';
+import { formatCount } from '../../src/base/text.js';
+import { type Server, startServe, startServer } from './processes.js';
+
+const CHAT = '/v1/chat/completions';
+const BODY_BYTES = 400_000;
+const PAIRS = { warmUp: 500, measured: 3000 };
+const STREAMS = { count: 1000, events: 150 };
+const CHURN = { requests: 200_000, atOnce: 16, samples: 5 };
+
+const here = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
+const folder = mkdtempSync(join(tmpdir(), 'kvsim-'));
+const heapFile = join(folder, 'heap.json');
+
+/** A conversation of source code, with the quotes, escapes and non-ASCII text that that brings. */
+function bodyOf(bytes: number, topic: string): Buffer {
+  const source = readFileSync(here('overhead.ts'), 'utf8').replaceAll("'", '"');
+  const messages: object[] = [{ role: 'user', content: topic }];
+  for (let size = 0; size < bytes; ) {
+    const start = (size * 7) % (source.length - 2000);
+    const content = `→ ${source.slice(start, start + Math.min(2000, bytes))}`;
+    const message = { role: messages.length % 2 ? 'assistant' : 'user', content };
+    size += Buffer.byteLength(JSON.stringify(message));
+    messages.push(message);
+  }
+  return Buffer.from(JSON.stringify({ model: 'tiny', messages, stream: true }));
+}
+
+async function send(pool: Pool, body: Buffer, headers: Record<string, string>): Promise<string> {
+  const reply = await pool.request({ method: 'POST', path: CHAT, body, headers });
+  const text = await reply.body.text();
+  if (!text.endsWith('[DONE]\n\n') || text.includes('"error"')) throw new Error(text.slice(-200));
+  return text;
+}
+
+/** Direct and proxied requests take turns, so that both meet the same load on the machine. */
+async function latency(worker: Server, sidecar: Server): Promise<void> {
+  const pools = [worker, sidecar].map(({ url }) => new Pool(url));
+  const bodies = Array.from({ length: 20 }, (_, i) => bodyOf(BODY_BYTES, `topic ${i}`));
+  const times = pools.map(() => new Float64Array(PAIRS.measured));
+  for (let i = -PAIRS.warmUp; i < PAIRS.measured; i++) {
+    for (const [which, pool] of pools.entries()) {
+      const start = performance.now();
+      await send(pool, bodies[Math.abs(i) % bodies.length], { authorization: 'Bearer key' });
+      if (i >= 0) times[which][i] = performance.now() - start;
+    }
+  }
+  await Promise.all(pools.map((pool) => pool.close()));
+  const [direct, proxied] = times.map(summarize);
+  const rows = (['p50', 'p90', 'p99'] as const).map((at) => [
+    at,
+    ...[direct[at], proxied[at], proxied[at] - direct[at]].map((ms) => ms.toFixed(2)),
+  ]);
+  console.log(`${formatCount(PAIRS.measured)} requests of ${formatCount(bodies[0].length)} bytes`);
+  console.log(formatTable(['ms', 'direct', 'sidecar', 'added'], rows));
+}
+
+async function streams(_worker: Server, sidecar: Server): Promise<void> {
+  const pool = new Pool(sidecar.url);
+  const body = bodyOf(BODY_BYTES, 'topic');
+  const replies: Promise<string>[] = [];
+  for (let i = 0; i < STREAMS.count; i++) {
+    replies.push(send(pool, body, { 'x-session-id': `s${i}`, 'x-events': `${STREAMS.events}` }));
+    await sleep(4);
+  }
+  await sleep(1000);
+  const { workers } = await (await fetch(`${sidecar.url}/kvsim/v1/state`)).json();
+  const { rss } = await memoryOf(sidecar);
+  const texts = await Promise.all(replies);
+  const whole = texts.filter((text) => text.split('"content"').length === STREAMS.events + 2);
+  await pool.close();
+  console.log(
+    `${formatCount(workers[0].inFlight)} streams open at once, of 10 events a second each, in ` +
+      `${mib(rss)} MiB; ${formatCount(whole.length)} arrived whole`,
+  );
+}
+
+/** Half of the sessions have an id, and half are known by their prefix. */
+async function memory(_worker: Server, sidecar: Server): Promise<void> {
+  const pool = new Pool(sidecar.url);
+  const template = bodyOf(1000, 'TOPIC').toString();
+  const rows: string[][] = [];
+  let sent = 0;
+  for (let sample = 1; sample <= CHURN.samples; sample++) {
+    const client = async (): Promise<void> => {
+      while (sent < (CHURN.requests * sample) / CHURN.samples) {
+        const id = `session ${sent++}`;
+        const headers = { authorization: id, ...(sent % 2 ? { 'x-session-id': id } : {}) };
+        await send(pool, Buffer.from(template.replace('TOPIC', id)), headers);
+      }
+    };
+    await Promise.all(Array.from({ length: CHURN.atOnce }, client));
+    const { heapUsed, rss } = await memoryOf(sidecar);
+    rows.push([formatCount(sent), mib(heapUsed), mib(rss)]);
+  }
+  await pool.close();
+  console.log(formatTable(['requests', 'heap MiB', 'resident MiB'], rows, 0));
+}
+
+async function memoryOf({ child }: Server): Promise<NodeJS.MemoryUsage> {
+  rmSync(heapFile, { force: true });
+  child.kill('SIGUSR2');
+  for (let tries = 0; tries < 600 && !existsSync(heapFile); tries++) await sleep(50);
+  return JSON.parse(readFileSync(heapFile, 'utf8'));
+}
+
+function mib(bytes: number): string {
+  return (bytes / 2 ** 20).toFixed(1);
+}
+
+process.env.KVSIM_HEAP_FILE = heapFile;
+const asked = process.argv.slice(2);
+const worker = await startServer((port) => [
+  process.execPath,
+  '--import',
+  'tsx',
+  here('fake-worker.ts'),
+  port,
+]);
+try {
+  for (const [name, measure] of Object.entries({ latency, streams, memory })) {
+    if (asked.length > 0 && !asked.includes(name)) continue;
+    console.log(
+      `\n${name}: ${cpus().length} cores, load ${loadavg()[0].toFixed(1)}, Node ${process.version}`,
+    );
+    const flags = ['--record', join(folder, `${name}.jsonl`)];
+    const sidecar = await startServe([worker], flags, [
+      '--expose-gc',
+      '--import',
+      here('heap-probe.mjs'),
+    ]);
+    await measure(worker, sidecar).finally(() => sidecar.stop());
+  }
+} finally {
+  await worker.stop();
+  rmSync(folder, { recursive: true });
+}

@@ -1,0 +1,128 @@
+/**
+ * Replays real sessions, scaled down, against two rig servers: through keepwarm, and through
+ * session-hash routing with no holding.
+ * Usage: npx tsx bench/sidecar/two-rigs.ts TRACE RIG_SCRIPTS RIG_INSTALLATION [--seed N] [--loads light,knee,double]
+ */
+import { mkdtempSync, rmSync } from 'node:fs';
+import { cpus, loadavg, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { formatTable } from '../../src/base/table.js';
+import { formatCount, formatPercent, formatSeconds } from '../../src/base/text.js';
+import { resolvePolicy } from '../../src/policy/resolve.js';
+import { type ReplayResult, replayTrace } from '../../src/sidecar/index.js';
+import { figuresOf, simulatedRows } from '../../src/sidecar/replay/figures.js';
+import { scaleTrace } from '../../src/sidecar/replay/scale.js';
+import { simulate } from '../../src/sim/simulate.js';
+import { readTrace } from '../../src/trace/read.js';
+import { type Server, startServe } from './processes.js';
+import { emptyCache, flagsOf, measureStepMs, RIG, rigSettings, startRig } from './rig-server.js';
+
+const SCALE = 32;
+const MAX_GAP = 600;
+const MAX_HOLD = 240 / SCALE;
+const DRAW = 600;
+const LIGHT_SESSIONS = 8;
+const SECONDS = { light: 60, knee: 180, double: 180 };
+/** The hit rate starts to fall at the first load, in these steps, that costs it five points. */
+const KNEE = { step: 4, fall: 0.05, seeds: [1, 2, 3, 4] };
+
+const { positionals, values } = parseArgs({
+  allowPositionals: true,
+  options: {
+    seed: { type: 'string', default: '1' },
+    loads: { type: 'string', default: 'light,knee,double' },
+  },
+});
+if (positionals.length !== 3)
+  throw new Error("give a trace, the rig's scripts and its installation");
+const [tracePath, scripts, installation] = positionals;
+const trace = await readTrace(tracePath);
+const folder = mkdtempSync(join(tmpdir(), 'kvsim-'));
+
+type RigSettings = Awaited<ReturnType<typeof rigSettings>>;
+
+/** By simulation, over several seeds. The `knee` load then shows it on the rigs. */
+async function findKnee(rig: RigSettings): Promise<number> {
+  const scaled = scaleTrace(trace, SCALE, SCALE);
+  const policy = await resolvePolicy('vllm');
+  const { blocks: gpuBlocks, maxModelLen } = RIG;
+  const base = { ...rig, replicas: 2, gpuBlocks, maxModelLen, draw: DRAW, maxGap: MAX_GAP / SCALE };
+  const hitRateAt = (concurrency: number): number =>
+    KNEE.seeds.reduce((sum, seed) => {
+      const { rows } = simulate(scaled, policy, { ...base, concurrency, seed });
+      const { hitRate } = figuresOf(simulatedRows(rows, SECONDS.knee), SECONDS.knee);
+      return sum + (hitRate ?? 0) / KNEE.seeds.length;
+    }, 0);
+  const floor = hitRateAt(LIGHT_SESSIONS) - KNEE.fall;
+  let sessions = LIGHT_SESSIONS + KNEE.step;
+  while (sessions < DRAW && hitRateAt(sessions) > floor) sessions += KNEE.step;
+  return sessions;
+}
+
+async function replayThrough(
+  policy: string,
+  rigs: readonly Server[],
+  rig: RigSettings,
+  load: { concurrency: number; duration: number },
+): Promise<ReplayResult> {
+  await Promise.all(rigs.map(emptyCache));
+  const sidecar = await startServe(rigs, flagsOf({ ...rig, policy, maxHold: MAX_HOLD }));
+  const scale = { shrink: SCALE, speedup: SCALE, maxGap: MAX_GAP };
+  const draw = { draw: DRAW, seed: Number(values.seed) };
+  return replayTrace(trace, { target: sidecar.url, ...rig, ...scale, ...draw, ...load }).finally(
+    sidecar.stop,
+  );
+}
+
+const HEADINGS = [
+  'load',
+  'policy',
+  'sessions',
+  'seconds',
+  'requests',
+  'simulated',
+  'hit rate',
+  'simulated',
+  'latency p99',
+  'failed',
+  'machine load',
+];
+
+const rigs: Server[] = [];
+try {
+  while (rigs.length < 2) rigs.push(await startRig(scripts, installation));
+  const stepMs = await measureStepMs(rigs[0]);
+  const rig = await rigSettings(folder, stepMs);
+  const knee = await findKnee(rig);
+  console.log(
+    `${cpus().length} cores; a step takes ${stepMs.toFixed(1)} ms; the knee is at ${knee} sessions`,
+  );
+  const sessions = { light: LIGHT_SESSIONS, knee, double: 2 * knee };
+  for (const name of values.loads.split(',') as (keyof typeof sessions)[]) {
+    const load = { concurrency: sessions[name], duration: SECONDS[name] };
+    const rows: string[][] = [];
+    const completed: number[] = [];
+    for (const policy of name === 'knee' ? ['vllm'] : ['vllm', 'keepwarm']) {
+      const { measured, simulated, failed } = await replayThrough(policy, rigs, rig, load);
+      completed.push(measured.requests);
+      rows.push([
+        name,
+        policy,
+        ...[load.concurrency, load.duration, measured.requests, simulated.requests].map(
+          formatCount,
+        ),
+        ...[measured, simulated].map(({ hitRate }) => formatPercent(hitRate ?? 0)),
+        formatSeconds(measured.latency.p99),
+        formatCount(failed),
+        loadavg()[0].toFixed(1),
+      ]);
+    }
+    console.log(`\n${formatTable(HEADINGS, rows, 2)}`);
+    if (completed.length > 1)
+      console.log(`keepwarm completes ${(completed[1] / completed[0]).toFixed(3)}x`);
+  }
+} finally {
+  await Promise.all(rigs.map((rig) => rig.stop()));
+  rmSync(folder, { recursive: true });
+}

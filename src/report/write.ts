@@ -12,7 +12,7 @@ import type { Page } from './page/model.js';
 import { inspectPage } from './pages/inspect.js';
 import { planPage } from './pages/plan/page.js';
 import { runPage } from './pages/run/page.js';
-import { sweepPage } from './pages/sweep.js';
+import { sweepPage } from './pages/sweep/page.js';
 import { encodeRows } from './rows.js';
 
 /**

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { plan } from '../../src/experiment/plan/plan.js';
 import { sweep } from '../../src/experiment/sweep/sweep.js';
 import { planPage } from '../../src/report/pages/plan/page.js';
-import { sweepPage } from '../../src/report/pages/sweep.js';
+import { sweepPage } from '../../src/report/pages/sweep/page.js';
 import { inspectTrace } from '../../src/trace/stats/inspect.js';
 import { chartsOf, trace } from './pages.js';
 

@@ -128,7 +128,7 @@ svg .pointed { fill: none; stroke: var(--ink); pointer-events: none; }
   body { max-width: none; padding: 0; zoom: 0.68; print-color-adjust: exact; }
   button, nav, .tooltip, .pointed { display: none; }
   h2, h3, .intro { break-after: avoid; }
-  tr, pre, li { break-inside: avoid; }
+  tr, pre, li, .intro, .facts { break-inside: avoid; }
   .scroll { overflow: visible; background: none; }
 }
 `;

@@ -1,25 +1,13 @@
-import { flagName } from '../../base/settings.js';
-import { formatCount, formatPercent, plural } from '../../base/text.js';
-import { labelOf, valuesOf } from '../../experiment/grid.js';
-import { CLIFF_RULE, rejectingFewest } from '../../experiment/measurement.js';
-
-import type { SweepCurve, SweepPoint, SweepResult } from '../../experiment/sweep/result.js';
-import type { TraceSummary } from '../../trace/stats/summary.js';
-import type { Axis, Block, Chart, Page, Section, Table, Tile } from '../page/model.js';
-import { type Key, keysFor } from '../page/palette.js';
-import { formatValue, listOf } from '../page/units.js';
-import {
-  curveChart,
-  describeObjectives,
-  estimateOf,
-  HIT_RATE,
-  limitRule,
-  type Metric,
-  objectiveHeading,
-  objectiveMetrics,
-  ranAny,
-  seedsMet,
-} from './curves.js';
+import { flagName } from '../../../base/settings.js';
+import { formatCount, formatPercent, plural } from '../../../base/text.js';
+import { labelOf, valuesOf } from '../../../experiment/grid.js';
+import { rejectingFewest } from '../../../experiment/measurement.js';
+import type { SweepCurve, SweepPoint, SweepResult } from '../../../experiment/sweep/result.js';
+import type { TraceSummary } from '../../../trace/stats/summary.js';
+import type { Page, Section, Table, Tile } from '../../page/model.js';
+import { keysFor } from '../../page/palette.js';
+import { formatValue, listOf } from '../../page/units.js';
+import { describeObjectives, objectiveHeading, ranAny, seedsMet } from '../curves.js';
 import {
   gpuName,
   headline,
@@ -29,35 +17,11 @@ import {
   settingsBlock,
   simulationBadges,
   warningBadge,
-} from './provenance.js';
-import { workloadSection } from './workload.js';
+} from '../provenance.js';
+import { workloadSection } from '../workload.js';
+import { chartSection, type KeyedCurve, LOADS } from './charts.js';
 
-const CURVES_IN_A_CHART = 8;
-const BARS_IN_A_CHART = 24;
-const MOST_GROUPS = 4;
-const MOST_POINTS = 100;
 const MOST_ROWS = 300;
-
-const LOADS: Record<string, string> = {
-  concurrency: 'Sessions at once',
-  rate: 'New sessions a second',
-};
-
-const OTHER_METRICS: readonly Metric[] = [
-  HIT_RATE,
-  {
-    title: 'LLM time per session',
-    axis: { label: 'Mean', unit: 'seconds' },
-    of: (m) => m.meanSessionLlmTime,
-  },
-  {
-    title: 'Throughput',
-    axis: { label: 'Requests a second', unit: 'number' },
-    of: (m) => m.requestsPerSecond,
-  },
-];
-
-type KeyedCurve = SweepCurve & { readonly key: Key };
 
 export function sweepPage(sweep: SweepResult, summary: TraceSummary): Page {
   const { points, axes, seeds } = sweep;
@@ -140,88 +104,6 @@ function tilesOf({ along, points }: SweepResult, curves: readonly KeyedCurve[]):
       value: formatValue(meanSessionLlmTime.mean, 'seconds'),
       note: 'mean LLM time per session',
     }));
-}
-
-function chartSection(sweep: SweepResult, curves: readonly KeyedCurve[]): Section {
-  const { along, seeds } = sweep;
-  const groups = groupsOf(curves, along ? CURVES_IN_A_CHART : BARS_IN_A_CHART);
-  const metrics = [...objectiveMetrics(sweep.objectives), ...OTHER_METRICS];
-  const blocks = groups.map((group, i): Block => {
-    const part = groups.length > 1 ? ` (${i + 1} of ${groups.length})` : '';
-    const charts = metrics
-      .map((metric) => ({ ...metric, title: metric.title + part }))
-      .map((metric) => (along ? lines(sweep, along, metric, group) : bars(sweep, metric, group)));
-    return { kind: 'charts', charts };
-  });
-  const drawn = groups.flat().length;
-  const intro = [
-    seeds.length > 1
-      ? `Each figure is a mean over ${seeds.length} seeds, and ${along ? 'bands' : 'whiskers'} are its 95% confidence interval.`
-      : 'With one seed there are no intervals.',
-    curves.some(({ cliff }) => cliff !== null) && CLIFF_RULE,
-    drawn < curves.length &&
-      `The charts show ${drawn} of ${formatCount(curves.length)} series; sweep.csv has them all.`,
-  ];
-  const title = along
-    ? `Against ${along in LOADS ? 'load' : flagName(along).slice(2)}`
-    : 'Side by side';
-  return { title, intro: intro.filter(Boolean).join(' '), blocks };
-}
-
-/** As many as a chart can hold, keeping together the policies that share their other settings. */
-function groupsOf(curves: readonly KeyedCurve[], most: number): KeyedCurve[][] {
-  if (curves.length <= most) return [[...curves]];
-  const variants = new Map<string, KeyedCurve[]>();
-  for (const curve of curves) {
-    const variant = curve.label.replace(curve.policy, '');
-    if (!variants.get(variant)?.push(curve)) variants.set(variant, [curve]);
-  }
-  const ordered = [...variants.values()].flat();
-  const policies = new Set(curves.map(({ policy }) => policy)).size;
-  const size = policies > most ? most : most - (most % policies);
-  const count = Math.min(MOST_GROUPS, Math.ceil(curves.length / size));
-  return Array.from({ length: count }, (_, i) => ordered.slice(i * size, (i + 1) * size));
-}
-
-function lines(
-  { points }: SweepResult,
-  along: string,
-  metric: Metric,
-  group: readonly KeyedCurve[],
-): Chart {
-  const curves = group.map(({ key, cliff, points: indices }) => {
-    const stride = Math.ceil(indices.length / MOST_POINTS);
-    const kept = indices.filter((_, i) => i % stride === 0 || i === indices.length - 1);
-    return {
-      key,
-      cliff,
-      points: kept.map((p) => ({ x: Number(points[p].at[along]), measurement: points[p] })),
-    };
-  });
-  const places = curves.flatMap((curve) => curve.points.map(({ x }) => x));
-  const log = Math.min(...places) > 0 && Math.max(...places) > 16 * Math.min(...places);
-  const x: Axis = {
-    label: LOADS[along] ?? flagName(along),
-    unit: places.every(Number.isInteger) ? 'count' : 'number',
-    log,
-  };
-  return curveChart(metric, x, curves);
-}
-
-function bars({ points }: SweepResult, metric: Metric, group: readonly KeyedCurve[]): Chart {
-  return {
-    kind: 'bars',
-    title: metric.title,
-    x: metric.axis,
-    interval: '95% interval',
-    bars: group
-      .filter(({ points: [first] }) => ranAny(points[first]))
-      .map(({ key, points: [first] }) => ({
-        ...key,
-        ...estimateOf(metric.of(points[first])),
-      })),
-    rules: limitRule(metric, 'x'),
-  };
 }
 
 function pointSection(

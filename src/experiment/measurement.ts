@@ -1,6 +1,5 @@
 import { formatPercent } from '../base/text.js';
 import type { Estimate, Measurement, Objective } from './findings.js';
-import { strains } from './objectives.js';
 import { estimate } from './statistics.js';
 import type { Outcome } from './trial.js';
 
@@ -17,7 +16,7 @@ type Result = Outcome['result'];
 /** The worst latency as a multiple of its bound: at most 1 if every objective is met. */
 export function strainOf(objectives: readonly Objective[], outcome: Outcome): number {
   if (outcome.result.requests === 0) return Number.POSITIVE_INFINITY;
-  return Math.max(...strains(objectives, outcome.latencies));
+  return Math.max(...objectives.map(({ seconds }, i) => outcome.latencies[i] / seconds));
 }
 
 /** Those that may be compared: the longest requests cost most, so rejecting them flatters. */

@@ -7,7 +7,7 @@ import { simulate } from '../sim/simulate.js';
 import { planWorkload } from '../sim/workload.js';
 import type { Trace } from '../trace/model.js';
 import type { Objective } from './findings.js';
-import { latenciesFor } from './objectives.js';
+import { latenciesFor } from './latencies.js';
 
 export type TrialSettings = SimulationSettings & PolicyDefaults & { policy: string };
 

@@ -135,9 +135,9 @@ describe('a plan', () => {
     );
     const trace = steadyTrace([100], { requests: 30, outputTokens: 2000, gap: 0 });
     const settings = { policy, maxHold: 1e6, ttft: 'p90=20', draw: 100, seeds: 3 };
-    const { candidates, objectives } = await plan(trace, settings);
+    const { candidates } = await plan(trace, settings);
     expect(candidates[0].maxSessionsHigh).toBeLessThanOrEqual(5);
-    expect(objectives[candidates[0].limitingObjective].percentile).toBe(100);
+    expect(candidates[0].maxSessionsLow).toBeGreaterThanOrEqual(4);
   });
 
   it('says in its answer what it leaves out', async () => {

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Random } from '../../src/base/random.js';
-import { latenciesFor, objectiveSettings, objectivesOf } from '../../src/experiment/objectives.js';
+import { latenciesFor } from '../../src/experiment/latencies.js';
+import { objectiveSettings, objectivesOf } from '../../src/experiment/objectives.js';
 import { findCapacity } from '../../src/experiment/plan/capacity.js';
 import { shellWord } from '../../src/experiment/plan/deploy.js';
 import { fewestThat } from '../../src/experiment/plan/fleet.js';
@@ -116,7 +117,6 @@ describe('objectives', () => {
     expect(objectivesOf(settings)).toEqual([
       { metric: 'ttft', percentile: 90, seconds: 2 },
       { metric: 'ttft', percentile: 99.9, seconds: 20 },
-      { metric: 'ttft', percentile: 100, seconds: 600 },
       { metric: 'tpot', percentile: 50, seconds: 0.04 },
     ]);
   });
@@ -125,19 +125,40 @@ describe('objectives', () => {
     expect(objectiveSettings.safeParse({ ttft: [text] }).success).toBe(false);
   });
 
-  it('count a starved request in full, even from the warm-up', () => {
-    const rows = {
-      count: 3,
-      measured: [0, 1, 1],
-      arrivedAt: [0, 10, 10],
-      firstTokenAt: [9, 11, 510],
-      finishedAt: [9900, 13, 510],
-      outputTokens: [2, 5, 1],
-    };
-    const worst = ['ttft', 'tpot'].map((metric) => ({ metric, percentile: 100, seconds: 1 }));
-    expect(latenciesFor(worst, rows)).toEqual([500, 0.5]);
-    const fromTheStart = { ...rows, firstTokenAt: [9899.5, 11, 510] };
-    expect(latenciesFor(worst, fromTheStart)).toEqual([9899.5, 0.5]);
+  /** One session that is served at once every 10 s for an hour, and one request of another. */
+  function latenciesWith(other) {
+    const turns = Array.from({ length: 361 }, (_, i) => ({
+      session: 0,
+      measured: 1,
+      arrivedAt: 1000 + 10 * i,
+      firstTokenAt: 1001 + 10 * i,
+    }));
+    const all = [...turns, { session: 1, ...other }].map((row) => ({
+      ...row,
+      finishedAt: row.firstTokenAt + 2,
+      outputTokens: 5,
+    }));
+    const columns = Object.keys(all[0]).map((name) => [name, all.map((row) => row[name])]);
+    const ttft = [40, 60, 99, 100].map((percentile) => ({ metric: 'ttft', percentile }));
+    return latenciesFor([...ttft, { metric: 'tpot', percentile: 50 }], {
+      count: all.length,
+      ...Object.fromEntries(columns),
+    });
+  }
+
+  it('leave out warm-up, and count a short wait once', () => {
+    expect(latenciesWith({ measured: 0, arrivedAt: 100, firstTokenAt: 900 })).toEqual([
+      1, 1, 1, 1, 0.5,
+    ]);
+    expect(latenciesWith({ measured: 1, arrivedAt: 2000, firstTokenAt: 2290 })).toEqual([
+      1, 1, 1, 290, 0.5,
+    ]);
+  });
+
+  it('count a session that is starved from the warm-up on as half of two', () => {
+    expect(latenciesWith({ measured: 0, arrivedAt: 0, firstTokenAt: 9000 })).toEqual([
+      1, 9000, 9000, 9000, 0.5,
+    ]);
   });
 });
 

@@ -47,7 +47,7 @@ describe('a sweep', () => {
     expect(direct.result).toMatchObject(rows[5].result);
     const { ttft, tpot } = direct.result;
     expect(rows[5].objectives).toEqual(
-      [ttft.p90, ttft.p99, ttft.max, tpot.p90].map((time) => expect.closeTo(time, 6)),
+      [ttft.p90, ttft.p99, tpot.p90].map((time) => expect.closeTo(time, 6)),
     );
     expect(points[2].hitRate.mean).toBeCloseTo(
       (rows[4].result.hitRate + rows[5].result.hitRate) / 2,

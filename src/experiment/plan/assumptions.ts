@@ -1,5 +1,6 @@
 import { formatCount, formatPercent, plural } from '../../base/text.js';
 import type { TraceIdentity } from '../findings.js';
+import { STARVED_SECONDS } from '../latencies.js';
 import { isNarrow } from './capacity.js';
 import { MOST_SESSIONS } from './crossing.js';
 import { isMet } from './load-tests.js';
@@ -34,7 +35,7 @@ export function assumptionsOf(
     `Every figure is simulated. Step time of ${[...new Set(timings)].join('; of ')}.`,
     `Traffic is like the ${trace.synthetic ? 'synthetic ' : ''}trace's ${plural(trace.requests, 'request')}, whichever model served them. A session that ends is replaced at once, and its sub-agents come with it.`,
     `${waits}; no gap lasts over ${formatCount(maxGap)} s (--max-gap).`,
-    'Warm-up and drain are left out. A request still waiting at the end counts with its whole wait, time held at the gateway included.',
+    `Warm-up and drain are left out. A request counts with its whole wait, at the gateway too; past ${STARVED_SECONDS} s, also for the requests that its session would have sent meanwhile.`,
     `The range holds the limit under another draw of this trace's sessions 19 times in 20, going by ${seeds} draws. It does not cover error in step time. Costs and fleets use its low end.`,
     suffixError > 0
       ? `The gateway's guess at a prompt's new tokens is off by ${formatPercent(suffixError)}.`

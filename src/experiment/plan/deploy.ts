@@ -9,6 +9,9 @@ import { candidateSettings } from './settings.js';
 /** Always spelt out, so that a later change of a default cannot change the deployment. */
 const ESSENTIAL = ['policy', 'model', 'gpu', 'tp', 'maxHold'];
 
+/** The sidecar corrects its estimate of the cache with what this adds to each reply. */
+const REPORT_HITS = '--enable-prompt-tokens-details';
+
 /** A `vllm serve` line for each replica's machine, and the `kvsim serve` line in front of them. */
 export async function deployLines(candidate: Candidate): Promise<string[]> {
   if (candidate.runsOn !== 'runs on stock vLLM') return [];
@@ -21,7 +24,7 @@ export async function deployLines(candidate: Candidate): Promise<string[]> {
     `http://vllm-${i + 1}:8000`,
   ]);
   return [
-    ['vllm', 'serve', ...vllmServeArguments(settings), ...scheduling],
+    ['vllm', 'serve', ...vllmServeArguments(settings), ...scheduling, REPORT_HITS],
     ['kvsim', 'serve', ...sidecarArguments(candidate), ...workers.flat()],
   ].map((words) => words.map(shellWord).join(' '));
 }

@@ -37,12 +37,14 @@ function capacities({ candidates, objectives }: Plan): string {
     'One replica',
     'sessions',
     'range',
-    'cost per\nsession-hour',
+    'cost of a\nsession-hour',
     'first to\nfail',
+    'longest\nwait',
     'cliff',
   ];
   const rows = candidates.map((candidate) => {
     const { maxSessions, maxSessionsLow, maxSessionsHigh, limitingObjective } = candidate;
+    const sustained = candidate.curve.find(({ sessions }) => sessions === maxSessionsLow);
     const cost = candidate.dollarsPerSessionHour;
     return [
       nameOf(candidate),
@@ -50,13 +52,14 @@ function capacities({ candidates, objectives }: Plan): string {
       `${formatCount(maxSessionsLow)}–${formatCount(maxSessionsHigh)}`,
       cost === null ? '-' : formatDollars(cost),
       limitingObjective === null ? 'rejections' : objectiveName(objectives[limitingObjective]),
+      sustained ? formatSeconds(sustained.longestQueueWait.mean) : '-',
       cliffOf(candidate),
       ...(rejects ? [formatPercent(candidate.rejectedShare)] : []),
     ];
   });
   const key = [
+    "The cost, the longest wait and the distance to the cliff are those of the range's low end.",
     CLIFF_RULE,
-    "Its distance is from the range's low end.",
     candidates.some(({ runsOn }) => runsOn === 'needs an engine patch') &&
       '(patch): needs an engine patch.',
   ];
@@ -115,11 +118,18 @@ function confirmation({ candidates, recommended, objectives }: Plan): string {
   const row = (name: string, point: LoadPoint): string[] => [
     name,
     ...point.objectives.map(({ mean }) => formatSeconds(mean)),
+    formatSeconds(point.longestQueueWait.mean),
     formatPercent(point.hitRate.mean),
     `${point.seedsMet}/${point.seeds}`,
   ];
   return formatTable(
-    ['Recommended fleet', ...objectives.map(objectiveName), 'hit rate', 'seeds met'],
+    [
+      'Recommended fleet',
+      ...objectives.map(objectiveName),
+      'longest wait',
+      'hit rate',
+      'seeds met',
+    ],
     [row('whole', fleet.whole), ...(fleet.oneLost ? [row('one replica lost', fleet.oneLost)] : [])],
   );
 }

@@ -1,0 +1,77 @@
+import { quantile } from '../base/distribution.js';
+import type { RequestRows } from '../sim/result.js';
+import type { Objective } from './findings.js';
+
+/** A request that waits longer than this is starved: it is about when an agent gives up on it. */
+export const STARVED_SECONDS = 300;
+
+/** The latency that each objective bounds, in steady state. */
+export function latenciesFor(objectives: readonly Objective[], rows: RequestRows): number[] {
+  const percentiles = { ttft: ttftPercentiles(rows), tpot: tpotPercentiles(rows) };
+  return objectives.map(({ metric, percentile }) => percentiles[metric](percentile / 100));
+}
+
+type Percentiles = (share: number) => number;
+
+function tpotPercentiles(rows: RequestRows): Percentiles {
+  const { measured, outputTokens, firstTokenAt, finishedAt } = rows;
+  const times = new Float64Array(rows.count);
+  let count = 0;
+  for (let r = 0; r < rows.count; r++) {
+    if (!measured[r] || outputTokens[r] < 2) continue;
+    times[count++] = (finishedAt[r] - firstTokenAt[r]) / (outputTokens[r] - 1);
+  }
+  return (share) => quantile(times.subarray(0, count), share);
+}
+
+/**
+ * A session sends nothing while it waits, so starving it would hardly move a percentile of requests
+ * (coordinated omission). A starved request therefore also counts for those that its session would
+ * have sent in the rest of its wait, even if it arrived during warm-up.
+ */
+function ttftPercentiles(rows: RequestRows): Percentiles {
+  const { measured, arrivedAt, firstTokenAt } = rows;
+  const { start, end, turnSeconds } = steadyState(rows);
+  const waits = new Float64Array(rows.count);
+  const starved: { wait: number; weight: number }[] = [];
+  let count = 0;
+  for (let r = 0; r < rows.count; r++) {
+    const wait = firstTokenAt[r] - arrivedAt[r];
+    const counts = measured[r] === 1 || (arrivedAt[r] <= start && firstTokenAt[r] > end);
+    if (wait > STARVED_SECONDS) {
+      const lost = Math.min(firstTokenAt[r], end) - Math.max(arrivedAt[r] + STARVED_SECONDS, start);
+      const weight = Number(counts) + Math.floor(Math.max(0, lost) / turnSeconds);
+      if (weight > 0) starved.push({ wait, weight });
+    } else if (counts) waits[count++] = wait;
+  }
+  starved.sort((a, b) => a.wait - b.wait);
+  const total = starved.reduce((sum, { weight }) => sum + weight, count);
+  return (share) => {
+    const rank = Math.min(total - 1, Math.floor(share * total));
+    if (rank < count) return quantile(waits.subarray(0, count), (rank + 0.5) / count);
+    let passed = count;
+    for (const { wait, weight } of starved) {
+      passed += weight;
+      if (rank < passed) return wait;
+    }
+    return 0;
+  };
+}
+
+/** The first and last measured arrivals, and the mean time from a first token to the next request. */
+function steadyState(rows: RequestRows): { start: number; end: number; turnSeconds: number } {
+  const { session, measured, arrivedAt, firstTokenAt, finishedAt } = rows;
+  const lastFinish = new Float64Array(
+    rows.count > 0 ? session.reduce((a, b) => Math.max(a, b)) + 1 : 0,
+  );
+  let [start, end, seconds] = [Number.POSITIVE_INFINITY, 0, 0];
+  for (let r = 0; r < rows.count; r++) {
+    const gap = lastFinish[session[r]] > 0 ? arrivedAt[r] - lastFinish[session[r]] : 0;
+    lastFinish[session[r]] = finishedAt[r];
+    seconds += gap + finishedAt[r] - firstTokenAt[r];
+    if (!measured[r]) continue;
+    start = Math.min(start, arrivedAt[r]);
+    end = Math.max(end, arrivedAt[r]);
+  }
+  return { start, end, turnSeconds: Math.max(1e-3, seconds / rows.count) };
+}

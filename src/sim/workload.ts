@@ -1,6 +1,7 @@
 import { InputError } from '../base/errors.js';
 import { Random } from '../base/random.js';
 import { GapKind, type Trace } from '../trace/model.js';
+import { recordedTimeline } from '../trace/stats/timeline.js';
 import { DEFAULT_CONCURRENCY, type LoadSettings } from './settings.js';
 
 /** The most requests in one run, whose rows take about 80 bytes each. */
@@ -48,14 +49,15 @@ export function planWorkload(trace: Trace, load: LoadSettings): Workload {
   checkLoad(load);
   const pool = segmentsOf(trace, load.humans);
   if (pool.length === 0) throw new InputError('the trace has no requests');
-  const segments = choose(trace, pool, load);
+  const recorded = load.arrivals && recordedTimeline(trace).arrival;
+  const segments = recorded ? inRecordedOrder(pool, recorded) : choose(trace, pool, load);
   const requests = segments.reduce((sum, segment) => sum + segment.requests, 0);
   if (requests > MAX_RUN_REQUESTS) {
     throw new InputError(
       `that is ${requests} requests, and a run takes at most ${MAX_RUN_REQUESTS}`,
     );
   }
-  const startTimes = startTimesOf(trace, segments, load);
+  const startTimes = recorded ? recordedStarts(segments, recorded) : randomStarts(segments, load);
   const concurrency = startTimes ? 0 : (load.concurrency ?? DEFAULT_CONCURRENCY);
   return {
     segments,
@@ -76,25 +78,24 @@ function checkLoad({ concurrency, rate, arrivals, draw }: LoadSettings): void {
 function choose(trace: Trace, pool: Segment[], load: LoadSettings): Segment[] {
   const random = new Random(load.seed, 1);
   if (load.draw) return Array.from({ length: load.draw }, () => pool[random.below(pool.length)]);
-  if (load.arrivals) {
-    const { arrival } = trace.requests;
-    const untimed = pool.filter(({ first }) => Number.isNaN(arrival[first])).length;
-    if (untimed === 0) return pool.toSorted((a, b) => arrival[a.first] - arrival[b.first]);
-    throw new InputError(
-      `--arrivals recorded needs times, which ${untimed} of the ${pool.length} sessions lack`,
-    );
-  }
   // In a trace without sessions, the order of the requests is what decides their hits.
   return trace.sessions.count === trace.requests.count ? pool : random.shuffle([...pool]);
 }
 
-function startTimesOf(
-  { requests: { arrival } }: Trace,
-  segments: Segment[],
-  { arrivals, rate, seed }: LoadSettings,
-): Float64Array | undefined {
-  if (arrivals)
-    return Float64Array.from(segments, ({ first }) => arrival[first] - arrival[segments[0].first]);
+function inRecordedOrder(pool: Segment[], arrival: Float64Array): Segment[] {
+  const untimed = pool.filter(({ first }) => Number.isNaN(arrival[first])).length;
+  if (untimed === 0) return pool.toSorted((a, b) => arrival[a.first] - arrival[b.first]);
+  throw new InputError(
+    `--arrivals recorded needs times, which ${untimed} of the ${pool.length} sessions lack`,
+  );
+}
+
+function recordedStarts(segments: Segment[], arrival: Float64Array): Float64Array {
+  const origin = arrival[segments[0].first];
+  return Float64Array.from(segments, ({ first }) => arrival[first] - origin);
+}
+
+function randomStarts(segments: Segment[], { rate, seed }: LoadSettings): Float64Array | undefined {
   if (!rate) return undefined;
   const random = new Random(seed, 2);
   const times = new Float64Array(segments.length);

@@ -1,0 +1,63 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Agenda } from '../../src/base/agenda.js';
+import { quantile, summarize } from '../../src/base/distribution.js';
+import { readJsonFile, writeAtomically } from '../../src/base/files.js';
+import { formatTable } from '../../src/base/table.js';
+import { scratchFolder } from '../support/cli.js';
+
+test('an agenda gives its ids in order of their last times, and of id', () => {
+  const time = fc.oneof(fc.nat(5), fc.constant(Number.POSITIVE_INFINITY));
+  const property = fc.property(
+    fc.array(fc.tuple(fc.nat(12), time), { size: 'large' }),
+    (changes) => {
+      const agenda = new Agenda();
+      for (const [id, at] of changes) agenda.set(id, at);
+      const popped = [];
+      while (agenda.firstTime !== Number.POSITIVE_INFINITY)
+        popped.push([agenda.firstId, agenda.firstTime, agenda.pop()].slice(0, 2));
+      const expected = [...new Map(changes)].filter(([, at]) => Number.isFinite(at));
+      expect(popped).toEqual(expected.sort(([a, atA], [b, atB]) => atA - atB || a - b));
+    },
+  );
+  fc.assert(property, { seed: 1 });
+});
+
+test('quantiles are those of the sorted values', () => {
+  const property = fc.property(fc.array(fc.nat(50), { minLength: 1, size: 'large' }), (values) => {
+    const sorted = values.toSorted((a, b) => a - b);
+    const at = (p: number) => sorted[Math.floor(p * values.length)];
+    const expected = { p50: at(0.5), p90: at(0.9), p99: at(0.99), max: sorted.at(-1) };
+    expect(summarize(Float64Array.from(values))).toMatchObject(expected);
+    expect(quantile(Float64Array.from(values), 0.25)).toBe(at(0.25));
+  });
+  fc.assert(property, { seed: 1 });
+});
+
+test('a write that fails leaves the old file whole, and nothing else', async () => {
+  const folder = scratchFolder();
+  const path = join(folder, 'out.txt');
+  await writeAtomically(path, 'old');
+  function* failing() {
+    yield 'new';
+    throw new Error('midway');
+  }
+  await expect(writeAtomically(path, failing())).rejects.toThrow('midway');
+  expect([readFileSync(path, 'utf8'), readdirSync(folder)]).toEqual(['old', ['out.txt']]);
+});
+
+test('a JSON file reads the same with a byte-order mark or in UTF-16, and an error names its line', () => {
+  const path = join(scratchFolder(), 'settings.json');
+  for (const encoding of ['utf8', 'utf16le'] as const) {
+    writeFileSync(path, '\ufeff{\r\n"a": 1}\r\n', encoding);
+    expect(readJsonFile(path)).toEqual({ a: 1 });
+  }
+  writeFileSync(path, '{\n"a": 1,\n}');
+  expect(() => readJsonFile(path)).toThrow(`${path}:3: not valid JSON`);
+});
+
+test('a table shows control characters as text', () => {
+  expect(formatTable(['tool'], [['\u001b[2Ja\nb']])).toContain('\\u001b[2Ja\\u000ab');
+});

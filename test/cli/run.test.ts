@@ -1,0 +1,115 @@
+import { existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { kvsim, scratchFolder } from '../support/cli.js';
+import { lacksShared, sharedPath } from '../support/needs.js';
+
+const SAMPLE = 'traces/sample.jsonl.gz';
+
+function runJson(...args: string[]) {
+  const { status, stdout, stderr } = kvsim(['run', ...args, '--json']);
+  expect(status, stderr).toBe(0);
+  const output = JSON.parse(stdout);
+  for (const result of output.results) result.simCpuSeconds = 0;
+  return output;
+}
+
+test('the table has a row for each policy, fits in 100 columns, and says what is simulated', () => {
+  const { status, stdout } = kvsim([
+    'run',
+    SAMPLE,
+    '--policy',
+    'vllm,cachewise-oracle,keepwarm-engine',
+  ]);
+  expect(status).toBe(0);
+  expect(stdout).toMatch(/synthetic[\s\S]*24 sessions at once[\s\S]*simulated/);
+  expect(stdout).toMatch(/^vllm .* 1\.00x .*\ncachewise-oracle † .*\nkeepwarm-engine \* /m);
+  expect(Math.max(...stdout.split('\n').map((line) => line.length))).toBeLessThanOrEqual(100);
+});
+
+test('--json has the documented fields and the same numbers every time, with or without a report', () => {
+  const folder = scratchFolder();
+  const output = runJson(SAMPLE);
+  const distribution = ['mean', 'p50', 'p90', 'p99', 'max'];
+  for (const name of ['ttft', 'tpot', 'latency', 'queueWait', 'sessionLlmTime', 'sessionTime']) {
+    expect(Object.keys(output.results[0][name])).toEqual(distribution);
+  }
+  expect(output).toMatchObject({ config: { concurrency: 24, maxGap: 600 }, warnings: [] });
+  expect(output.results[0]).toMatchObject({
+    policy: 'vllm',
+    requests: output.trace.requests,
+    rejected: 0,
+  });
+  expect(output.results[0].hitRate, 'the default load must strain the cache').toBeLessThan(0.8);
+  expect(runJson(SAMPLE, '--out', folder)).toEqual(output);
+  expect(existsSync(join(folder, 'report.html'))).toBe(true);
+});
+
+test("a config file takes the library's, the flags' and vLLM's spellings, and flags override it", () => {
+  const path = join(scratchFolder(), 'config.json');
+  writeFileSync(
+    path,
+    JSON.stringify({ policy: 'prefix', gpu_blocks: 9e4, 'max-gap': '30', seed: 5 }),
+  );
+  const { config } = runJson(SAMPLE, '--config', path, '--seed', '6');
+  expect(config).toMatchObject({ policy: ['prefix'], gpuBlocks: 9e4, maxGap: 30, seed: 6 });
+});
+
+test('wrong input gives one line and exit status 2', () => {
+  const folder = scratchFolder();
+  const config = join(scratchFolder(), 'config.json');
+  writeFileSync(config, '{"concurency": 3}');
+  const cases: [string[], RegExp][] = [
+    [['run', 'no/such/path'], /no\/such\/path: no such file/],
+    [['run', folder], /no (trace|file)|empty/],
+    [['run', 'LICENSE'], /LICENSE.*format/],
+    [['run', SAMPLE, '--policy', 'fifo'], /unknown policy "fifo".*vllm, prefix/],
+    [['run', SAMPLE, '--model', 'gpt-9'], /unknown model "gpt-9".*llama-3\.1-8b/],
+    [
+      ['run', SAMPLE, '--concurrency', '-3'],
+      /--concurrency must be a whole number from 1 .*not -3/,
+    ],
+    [['run', SAMPLE, '--max-gap', 'long'], /--max-gap must be a number .*not "long"/],
+    [['run', SAMPLE, '--humans', 'drop'], /--humans must be one of keep, cut/],
+    [['run', SAMPLE, '--concurency', '3'], /Did you mean --concurrency/],
+    [['run', SAMPLE, '--config', config], /config\.json: unknown setting "concurency"/],
+    [['run'], /missing required argument/],
+    [['walk'], /unknown command "walk"; choose from run, plan/],
+  ];
+  for (const [args, cause] of cases) {
+    const { status, stdout, stderr } = kvsim(args);
+    expect([status, stdout, stderr.trimEnd().split('\n').length], args.join(' ')).toEqual([
+      2,
+      '',
+      1,
+    ]);
+    expect(stderr).toMatch(cause);
+  }
+});
+
+test('every command has help with examples, within 100 columns', () => {
+  const commands = [...kvsim(['--help']).stdout.matchAll(/^ {2}([a-z]+) {2,}[A-Z]/gm)].map(
+    ([, name]) => name,
+  );
+  expect(commands).toHaveLength(13);
+  for (const command of commands) {
+    const { status, stdout } = kvsim([command, '--help']);
+    expect([status, stdout]).toEqual([0, expect.stringMatching(`Examples:\n.*kvsim ${command}`)]);
+    expect(stdout.split('\n').filter((line) => line.length > 100)).toEqual([]);
+  }
+});
+
+describe.skipIf(lacksShared('traces', 'claude-code'))('on recorded Claude Code sessions', () => {
+  const logs = [sharedPath('traces', 'claude-code'), '--concurrency', '20'];
+
+  test('cachewise evicts fewer blocks than vllm', () => {
+    const [vllm, cachewise] = runJson(...logs, '--policy', 'vllm,cachewise').results;
+    expect(cachewise.evictedBlocks).toBeLessThan(vllm.evictedBlocks);
+  });
+
+  test('with an unlimited pool, all three policies have the same hit rate', () => {
+    const [vllm, prefix, cachewise] = runJson(...logs, '--gpu-blocks', '1000000000').results;
+    expect(vllm.hitRate).toBeGreaterThan(0.95);
+    expect([prefix.hitRate, cachewise.hitRate]).toEqual([vllm.hitRate, vllm.hitRate]);
+  });
+});

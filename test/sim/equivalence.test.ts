@@ -1,0 +1,129 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Random } from '../../src/base/random.js';
+import { createEngine } from '../../src/engine/engine.js';
+import { resolveDeployment } from '../../src/hardware/resolve.js';
+import { PARTS, PRESETS } from '../../src/policy/registry.js';
+import { resolvePolicy } from '../../src/policy/resolve.js';
+import { simulationSettings } from '../../src/sim/settings.js';
+import { simulateWith } from '../../src/sim/simulate.js';
+import { planWorkload } from '../../src/sim/workload.js';
+import { type RequestDraft, TraceBuilder } from '../../src/trace/builder.js';
+import { createPlainEngine } from '../spec/plain-engine.js';
+
+const numRuns = Number(process.env.KVSIM_RUNS ?? 10);
+
+/** Small sessions with a shared prefix, forks, people and sub-agents. */
+function randomTrace(random: Random) {
+  const builder = new TraceBuilder();
+  const session = (turns: number) => {
+    let branch = builder.fork(builder.systemPrefix('client'), 10);
+    let promptTokens = 12 + random.below(40);
+    return Array.from({ length: turns }, (): RequestDraft => {
+      const outputTokens = 1 + random.below(20);
+      const isHuman = random.below(5) === 0;
+      const gap = {
+        kind: isHuman ? 'human' : 'tool',
+        seconds: random.exponential(isHuman ? 9 : 0.4),
+      } as const;
+      const calls = isHuman ? [] : [{ name: `tool${random.below(3)}`, args: 'go test' }];
+      const draft = { branch, promptTokens, outputTokens, gap, calls };
+      const forks = random.below(6) === 0;
+      const kept = forks ? 10 + random.below(promptTokens - 10) : promptTokens + outputTokens;
+      if (forks) branch = builder.fork(branch, kept);
+      promptTokens = kept + 1 + random.below(15);
+      return draft;
+    });
+  };
+  for (let i = 0; i < 8; i++) {
+    const requests = session(2 + random.below(8));
+    const startedBy = builder.addSession({ id: `s${i}`, requests });
+    if (random.below(3) > 0) continue;
+    const parent = { startedBy, startDelay: 0.1, awaitedBy: random.below(2) ? startedBy + 1 : -1 };
+    builder.addSession({ id: `a${i}`, requests: session(3), parent });
+  }
+  return builder.finish();
+}
+
+function randomCase(seed: number) {
+  const random = new Random(seed);
+  const pick = <T>(...options: T[]) => options[random.below(options.length)];
+  const settings = simulationSettings.parse({
+    seed,
+    blockSize: 4,
+    gpuBlocks: 40 + random.below(80),
+    replicas: pick(1, 1, 3),
+    maxNumBatchedTokens: pick(16, 64),
+    maxNumSeqs: pick(3, 16),
+    longPrefillTokenThreshold: pick(0, 0, 7),
+    watermark: pick(0, 0.1),
+    vllmProfile: pick('2026-08', '0.10.2'),
+    humans: pick('keep', 'cut'),
+    maxHold: pick(2, 240),
+    suffixError: pick(0, 0.3),
+    ...pick<object>({ concurrency: 6 }, { concurrency: 5, draw: 14 }, { rate: 3, draw: 12 }),
+  });
+  const deployment = {
+    ...resolveDeployment(settings),
+    hostBlocks: pick(0, 0, 150),
+    hostLoadPsPerBlock: 3e9,
+    stepCost: {
+      batchTokens: [0, 64],
+      batchPs: [2e10, 3e11],
+      requestPs: 1_234_567,
+      decodeContextPs: 7_654_321,
+      mixedDecodeContextPs: 11_111,
+      prefillContextPs: 99_999,
+      attentionPairPs: 5_555_555,
+    },
+  };
+  return { trace: randomTrace(random), settings, deployment };
+}
+
+const mixes = (['order', 'eviction'] as const).flatMap((axis) =>
+  Object.keys(PARTS[axis]).map((part) => `${axis}=${part}:router=cache-aware`),
+);
+
+test.each([...Object.keys(PRESETS), ...mixes])(
+  '%s runs the same on both engines, leaping or not',
+  async (spec) => {
+    const policy = await resolvePolicy(spec);
+    let evicted = 0;
+    const property = fc.property(fc.noBias(fc.noShrink(fc.nat())), (seed) => {
+      const { trace, settings, deployment } = randomCase(seed);
+      const run = (engine: typeof createEngine, leaps: boolean, timeline = false) => {
+        const choice = { createEngine: engine, leaps };
+        const { result, rows } = simulateWith(choice, trace, policy, settings, {
+          deployment,
+          timeline,
+        });
+        return { result: { ...result, simCpuSeconds: 0 }, rows };
+      };
+      const leaping = run(createEngine, true);
+      expect(leaping).toEqual(run(createPlainEngine, false));
+      expect(leaping).toEqual(run(createEngine, false));
+      expect(leaping).toEqual(run(createEngine, true, true));
+
+      const { rows, result } = leaping;
+      const times = [
+        rows.arrivedAt,
+        rows.sentAt,
+        rows.admittedAt,
+        rows.firstTokenAt,
+        rows.finishedAt,
+      ];
+      const runsForward = (row: number) =>
+        times.every((column, i) => column[row] >= (times[i - 1]?.[row] ?? 0));
+      expect([...rows.request.keys()].every(runsForward)).toBe(true);
+      expect(
+        rows.sentAt.every((sentAt, row) => sentAt - rows.arrivedAt[row] <= settings.maxHold + 1e-5),
+      ).toBe(true);
+      if (!settings.draw)
+        expect(result.requests + result.rejected).toBe(planWorkload(trace, settings).requests);
+      evicted += result.evictedBlocks;
+    });
+    fc.assert(property, { seed: spec.length, numRuns });
+    expect(evicted > 0).toBe(!policy.unlimitedCache);
+  },
+  0,
+);

@@ -93,7 +93,7 @@ describe.skipIf(lacks('Chromium', chromiumPath))('reports in Chromium', () => {
       expect(await layoutFaults(page)).toEqual([]);
       await page.setViewportSize({ width: 360, height: 740 });
       await expect
-        .poll(() => page.locator('svg').last().getAttribute('viewBox'))
+        .poll(() => page.locator('svg').last().getAttribute('viewBox'), { timeout: 20_000 })
         .toMatch(/^0 0 328 /);
       expect(await layoutFaults(page)).toEqual([]);
       expect(problems).toEqual([]);

@@ -5,7 +5,7 @@ import { objectiveName } from '../../../experiment/objectives.js';
 import type { Plan } from '../../../experiment/plan/result.js';
 import type { Chart, Rule, Section, Table } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
-import { curveChart, HIT_RATE, objectiveMetrics } from '../curves.js';
+import { curveChart, HIT_RATE, objectiveMetrics, starvationNote } from '../curves.js';
 import { RUNS_ON } from '../provenance.js';
 import { describeCliff, type Entries, type Entry, signed } from './entries.js';
 
@@ -73,12 +73,13 @@ function costChart({ demand }: Plan, entries: readonly Entry[]): Chart[] {
     };
     return { ...key, points, ringed };
   });
+  const coincide = new Set(viable.map((entry) => entry.dollarsPerSessionHour)).size < viable.length;
   const rules: Rule[] = demand ? [{ axis: 'x', value: demand.sessions, label: 'Your load' }] : [];
   return [
     {
       kind: 'lines',
       title: 'Cost against capacity',
-      note: `Lines multiply one replica’s cost and capacity, without spares.${demand ? ' Rings are whole fleets, simulated with their router and spares.' : ' Lower is better.'}`,
+      note: `Lines multiply one replica’s cost and capacity, without spares.${demand ? ' Rings are whole fleets, simulated with their router and spares.' : ' Lower is better.'}${coincide ? ' Some lines coincide.' : ''}`,
       x: { label: 'Sessions at once', unit: 'count' },
       y: { label: 'Cost an hour', unit: 'dollars' },
       series,
@@ -142,7 +143,7 @@ export function loadSection({ objectives }: Plan, { charted }: Entries): Section
   const charts = [...objectiveMetrics(objectives), HIT_RATE].map((metric) =>
     curveChart(metric, x, curves),
   );
-  const intro = `Loads that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF_RULE}`;
+  const intro = `Loads that the search simulated on one replica. A point is a mean over seeds, and a band its 95% confidence interval. ${CLIFF_RULE} ${starvationNote(charted.flatMap(({ curve }) => curve))}`;
   return [{ title: 'Under load', intro, blocks: [{ kind: 'charts', charts }] }];
 }
 

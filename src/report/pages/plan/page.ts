@@ -86,7 +86,7 @@ function tilesOf({ demand }: Plan, chosen: Entry): Tile[] {
       {
         label: 'Cost an hour',
         value: formatValue(fleet.dollarsPerHour, 'dollars'),
-        note: `${month} a month, at ${formatValue(chosen.dollarsPerReplicaHour, 'dollars')} a replica-hour`,
+        note: `${formatValue(chosen.dollarsPerReplicaHour, 'dollars')} a replica; ${month} a month`,
       },
       capacity,
       edge,

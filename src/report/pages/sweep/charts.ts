@@ -12,6 +12,7 @@ import {
   type Metric,
   objectiveMetrics,
   ranAny,
+  starvationNote,
 } from '../curves.js';
 
 const CURVES_IN_A_CHART = 8;
@@ -57,6 +58,7 @@ export function chartSection(sweep: SweepResult, curves: readonly KeyedCurve[]):
       ? `Each figure is a mean over ${seeds.length} seeds, and ${along ? 'bands' : 'whiskers'} are its 95% confidence interval.`
       : 'With one seed there are no intervals.',
     curves.some(({ cliff }) => cliff !== null) && CLIFF_RULE,
+    starvationNote(sweep.points),
     drawn < curves.length &&
       `The charts show ${drawn} of ${formatCount(curves.length)} series; sweep.csv has them all.`,
   ];

@@ -30,6 +30,11 @@ export async function presetsSection(study: Study): Promise<string[]> {
       ]);
     }
   }
+  const ours = await judged.run('keepwarm', load);
+  const [patched, pinning] = [
+    await judged.run('keepwarm-engine', load),
+    await judged.run('continuum', load),
+  ];
   return [
     '## Every preset at twice the knee',
     `${judged.name}, with ${load.concurrency} sessions at once.`,
@@ -38,6 +43,9 @@ export async function presetsSection(study: Study): Promise<string[]> {
       rows,
       2,
     ),
+    prose`What an engine patch buys: the speed-up of \`keepwarm-engine\` over \`keepwarm\` is
+      ${ratio(ours.over(patched, llmTime))}. That of \`continuum\`, which has no bound on waiting, is
+      ${ratio(ours.over(pinning, llmTime))}, with ${times(pinning.over(ours, longestWait).mean)} the longest wait.`,
   ];
 }
 

@@ -47,10 +47,10 @@ export async function methodSection(study: Study): Promise<string[]> {
 async function tracesTable(study: Study): Promise<string> {
   const rows = [];
   for (const workload of study.all) {
-    const { count, promptTokens } = workload.trace.requests;
+    const { count } = workload.trace.requests;
     const knee = study.kneeOf(workload);
-    const { rejected } = await workload.once('vllm', { concurrency: knee });
-    const meanPrompt = promptTokens.reduce((sum, tokens) => sum + tokens, 0) / count;
+    const { rejected, requests, promptTokens } = await workload.once('vllm', { concurrency: knee });
+    const meanPrompt = promptTokens / requests;
     const role =
       workload === study.development
         ? 'development'
@@ -61,7 +61,7 @@ async function tracesTable(study: Study): Promise<string> {
     rows.push([workload.name, role, ...counts.map(formatCount)]);
   }
   return table(
-    ['Trace', 'Role', 'Sessions', 'Requests', 'Mean prompt', 'Rejected', 'Knee'],
+    ['Trace', 'Role', 'Sessions', 'Requests', 'Mean prompt run', 'Rejected', 'Knee'],
     rows,
     2,
   );

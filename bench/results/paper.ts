@@ -164,7 +164,7 @@ const moved: Metric = (result) =>
 
 /** Each gives its evidence, and draws its conclusion only if the evidence bears it out. */
 async function explanations(paper: Replication): Promise<string[]> {
-  const { cachewise, evictionAlone, workload } = paper;
+  const { cachewise, evictionAlone } = paper;
   const gain = async (spec: string, load: number, more: More = {}): Promise<number> =>
     (await paper.gains(spec, [load], llmTime, more))[0];
   const so = (holds: boolean, conclusion: string): string => (holds ? conclusion : '');
@@ -189,7 +189,7 @@ async function explanations(paper: Replication): Promise<string[]> {
   const prefilling = vllm.mean((result) => result.prefilling);
   return [
     prose`- **Where the gain begins.** The pool holds ${formatCount(kvTokens)} tokens, or
-      ${(kvTokens / prompt).toFixed(1)} mean prompts of ${workload.name}. At N = 10 CacheWise gains
+      ${(kvTokens / prompt).toFixed(1)} of the mean prompt that runs here. At N = 10 CacheWise gains
       ${times(tight)}, and with a pool twice as large ${times(roomy)}.
       ${so(roomy < tight, "N counts only against the pool and the prompts, so the paper's loads need not be ours.")}`,
     prose`- **The size of the gain.** At N = 30 \`vllm\` hits ${formatPercent(vllm.mean(hitRate))} of its

@@ -1,7 +1,8 @@
+import { formatPercent } from '../../src/base/text.js';
 import type { Estimate } from '../../src/experiment/findings.js';
 import { prose, ratio, table, times } from './markdown.js';
 import type { Study } from './study.js';
-import { KNEE_DRAW, llmTime, longestWait, p99Ttft, type Settings } from './workload.js';
+import { hitRate, KNEE_DRAW, llmTime, longestWait, p99Ttft, type Settings } from './workload.js';
 
 const HOST_GIB = 1024;
 const REPLICAS = 8;
@@ -29,7 +30,22 @@ export async function targetsSection(study: Study): Promise<string[]> {
       "within noise" where the interval includes the bound. Each rival runs with the better, on this trace, of
       its default and [its searched parameters](#the-rivals-parameters).`,
     table(['Quantity', 'Target', 'Measured', 'Verdict'], rows),
+    await headroom(study),
   ];
+}
+
+/** How much there is to gain at twice the knee, which differs from trace to trace. */
+async function headroom({ judged, development, kneeOf }: Study): Promise<string> {
+  const sentences = [];
+  for (const workload of new Set([judged, development])) {
+    const load = { concurrency: 2 * kneeOf(workload) };
+    const vllm = await workload.run('vllm', load);
+    const gain = async (spec: string): Promise<string> =>
+      times(vllm.over(await workload.run(spec, load), llmTime).mean);
+    sentences.push(`On ${workload.name}, \`vllm\` hits ${formatPercent(vllm.mean(hitRate))} there, an
+      unlimited cache gains ${await gain('infinite-cache')} and \`keepwarm\` ${await gain('keepwarm')}.`);
+  }
+  return prose`A speed-up at twice the knee depends on how far \`vllm\` has fallen by then. ${sentences.join(' ')}`;
 }
 
 function meets({ side, bound }: Target, value: number): boolean {

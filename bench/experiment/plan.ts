@@ -38,13 +38,12 @@ const rows: string[][] = [];
 for (const {
   label,
   settings,
-  curve,
+  draw,
   maxSessions,
   maxSessionsLow: low,
   maxSessionsHigh: high,
 } of plan.candidates) {
-  const draw = curve.find(({ sessions }) => sessions === low)?.draw;
-  if (draw === undefined) continue;
+  if (low === 0) continue;
   const concurrency = [low, Math.ceil(1.5 * high)];
   const fresh = {
     ...settings,

@@ -8,20 +8,32 @@ function studentT(freedom: number): number {
   return T_975[freedom - 1] ?? 1.96 + 2.372 / freedom + 2.823 / freedom ** 2;
 }
 
+export interface Sample {
+  readonly count: number;
+  readonly mean: number;
+  readonly variance: number;
+}
+
+export function sampleOf(values: readonly number[]): Sample {
+  const count = values.length;
+  const mean = values.reduce((sum, value) => sum + value, 0) / count;
+  const squares = values.reduce((sum, value) => sum + (value - mean) ** 2, 0);
+  return { count, mean, variance: count > 1 ? squares / (count - 1) : 0 };
+}
+
+/** Half the width of the mean's 95% confidence interval. */
+export function marginOfMean({ count, variance }: Sample): number {
+  return variance && studentT(count - 1) * Math.sqrt(variance / count);
+}
+
+/** Half the width of the 95% prediction interval for one more value. */
+export function marginOfNext(sample: Sample): number {
+  return marginOfMean(sample) * Math.sqrt(sample.count + 1);
+}
+
 /** For quantities that cannot be negative, nor above `ceiling`. */
 export function estimate(values: readonly number[], ceiling = Number.POSITIVE_INFINITY): Estimate {
-  return interval(values, 1 / values.length, ceiling);
-}
-
-/** Where one more value would fall, 19 times in 20: wider than the interval of the mean. */
-export function prediction(values: readonly number[]): Estimate {
-  return interval(values, 1 + 1 / values.length, Number.POSITIVE_INFINITY);
-}
-
-function interval(values: readonly number[], varianceShare: number, ceiling: number): Estimate {
-  const mean = values.reduce((sum, value) => sum + value, 0) / values.length;
-  const freedom = values.length - 1;
-  const squares = values.reduce((sum, value) => sum + (value - mean) ** 2, 0);
-  const margin = freedom && studentT(freedom) * Math.sqrt((squares / freedom) * varianceShare);
+  const sample = sampleOf(values);
+  const [mean, margin] = [sample.mean, marginOfMean(sample)];
   return { mean, low: Math.max(0, mean - margin), high: Math.min(ceiling, mean + margin) };
 }

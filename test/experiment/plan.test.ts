@@ -1,13 +1,15 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { plan } from '../../src/experiment/plan/plan.js';
+import { candidateSettings } from '../../src/experiment/plan/settings.js';
 import { resolveDeployment } from '../../src/hardware/resolve.js';
 import { deploymentSettings } from '../../src/hardware/settings.js';
 import { stepPs } from '../../src/hardware/step-cost.js';
 import { formatPlan } from '../../src/report/terminal/plan.js';
-import { scratchFolder } from '../support/cli.js';
-import { steadyTrace } from './support.js';
+import { serveSettings } from '../../src/sidecar/settings.js';
+import { kvsim, scratchFolder } from '../support/cli.js';
+import { steadyTrace, traceFile } from './support.js';
 
 /**
  * A replica that serves one request at a time, for `service` seconds each. With n sessions that
@@ -62,7 +64,7 @@ describe('on a workload that can be solved by hand, a plan', () => {
     const { trace, settings } = oneAtATime(12);
     const fractions = [];
     const demand = { developers: 200, sessionsPerDeveloper: 0.2, router: 'least-loaded' };
-    const choices = { hostCacheGb: [100, 0], price: 'h200=2.5', hostPrice: 0.01 };
+    const choices = { hostCacheGb: [100, 0, 200, 300, 400], price: 'h200=2.5', hostPrice: 0.01 };
     const result = await plan(
       trace,
       { ...settings, ...demand, ...choices },
@@ -71,6 +73,7 @@ describe('on a workload that can be solved by hand, a plan', () => {
     const { fleet } = result.candidates[1];
     expect(result.recommended).toBe(1);
     expect(result.candidates[0].dollarsPerReplicaHour).toBe(3.5);
+    expect(result.candidates[4].fleet).toMatchObject({ replicas: 5, whole: null });
     // Forty sessions need four replicas of twelve.
     expect(fleet).toMatchObject({ replicas: 5, spares: 1, gpus: 5, dollarsPerHour: 12.5 });
     expect([fleet.whole, fleet.oneLost]).toMatchObject([
@@ -98,6 +101,45 @@ describe('on a workload that can be solved by hand, a plan', () => {
     expect(result.candidates[0].fleet).toMatchObject({ replicas: 4, oneLost: { seedsMet: 0 } });
     expect(formatPlan(result)).toMatch(/meets +misses/);
   });
+});
+
+it('kvsim serve takes every setting that a deploy line can hold', () => {
+  expect(Object.keys(serveSettings.shape)).toEqual(
+    expect.arrayContaining(Object.keys(candidateSettings.shape)),
+  );
+});
+
+it('kvsim plan prints JSON alone, and writes it beside a report', () => {
+  const out = scratchFolder();
+  const flags = [
+    '--policy',
+    'autellix',
+    '--gpu',
+    'h100',
+    '--draw',
+    '20',
+    '--seeds',
+    '3',
+    '--ttft',
+    'p80=1s',
+  ];
+  const { stdout, status } = kvsim([
+    'plan',
+    traceFile(out),
+    ...flags,
+    '--max-rejected',
+    '0.9',
+    '--json',
+    '--out',
+    out,
+  ]);
+  expect(status).toBe(0);
+  const { candidates, deploy } = JSON.parse(stdout);
+  expect(readFileSync(join(out, 'plan.json'), 'utf8')).toBe(stdout);
+  expect(readFileSync(join(out, 'report.html'), 'utf8')).toContain('vllm serve');
+  // The pool is smaller than the model's context, and the policy orders by priority.
+  expect(deploy[0]).toContain(`--max-model-len ${candidates[0].deployment.kvTokens} `);
+  expect(deploy[0]).toContain('--scheduling-policy priority');
 });
 
 describe('a plan', () => {

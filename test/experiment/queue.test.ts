@@ -19,11 +19,15 @@ import {
 
 const redisServer = findProgram('redis-server');
 
-async function startRedis(...extra: string[]) {
+async function freePort() {
   const probe = createServer().listen(0, '127.0.0.1');
   await once(probe, 'listening');
   const { port } = probe.address();
   await once(probe.close(), 'close');
+  return port;
+}
+
+async function startRedis(port: number, ...extra: string[]) {
   const args = ['--bind', '127.0.0.1', '--port', `${port}`, '--save', '', '--dir', scratchFolder()];
   const { output, kill } = background(redisServer, [...args, ...extra]);
   await vi.waitUntil(() => /Ready to accept/i.test(output.stdout), PATIENTLY);
@@ -32,7 +36,7 @@ async function startRedis(...extra: string[]) {
 
 describe.skipIf(lacks('redis-server', redisServer))('a sweep over Redis', () => {
   it('writes the same files as on one machine, though one of two workers is killed in a cell', async () => {
-    const { url } = await startRedis();
+    const { url } = await startRedis(await freePort());
     const folder = scratchFolder();
     const policy = blockingPolicy(folder);
     const grid = ['--policy', `${policy.path},cachewise`, '--max-hold', '240,99', '--seeds', '2'];
@@ -63,7 +67,7 @@ describe.skipIf(lacks('redis-server', redisServer))('a sweep over Redis', () => 
   });
 
   it('runs a plug-in only on a worker that allows files, and tries failed cells again', async () => {
-    const { url: queue } = await startRedis();
+    const { url: queue } = await startRedis(await freePort());
     const trace = synthesizeTrace({ sessions: 4 });
     const settings = { policy: ['vllm', blockingPolicy(scratchFolder()).path], seeds: 1, queue };
     const sweepWith = async (allowFiles) => {
@@ -76,8 +80,24 @@ describe.skipIf(lacks('redis-server', redisServer))('a sweep over Redis', () => 
     expect((await sweepWith(true)).rows).toHaveLength(2);
   });
 
+  it('ends, rather than waits for ever, when Redis restarts without its data', async () => {
+    const { url, port, kill } = await startRedis(await freePort());
+    const notes = [];
+    const sweeping = sweep(
+      synthesizeTrace({ sessions: 2 }),
+      { queue: url },
+      { onNote: (note) => notes.push(note) },
+    );
+    const failure = sweeping.catch((error) => error.message);
+    await vi.waitUntil(() => notes.length > 0, PATIENTLY);
+    await kill();
+    await startRedis(port);
+    expect(await failure).toMatch(/came back without the queue/);
+    expect(notes[1]).toMatch(/^Lost Redis at 127.0.0.1/);
+  });
+
   it('names a wrong password or a stopped server, and never prints the password', async () => {
-    const { port, kill } = await startRedis('--requirepass', 'right');
+    const { port, kill } = await startRedis(await freePort(), '--requirepass', 'right');
     const work = () => kvsim(['worker', '--queue', `redis://:hunter2@127.0.0.1:${port}`]);
     const wrong = work();
     await kill();

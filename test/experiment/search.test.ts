@@ -8,7 +8,7 @@ import { shellWord } from '../../src/experiment/plan/deploy.js';
 import { fewestThat } from '../../src/experiment/plan/fleet.js';
 import { LoadTests } from '../../src/experiment/plan/load-tests.js';
 import { survey } from '../../src/experiment/plan/survey.js';
-import { estimate, prediction } from '../../src/experiment/statistics.js';
+import { estimate, marginOfNext, sampleOf } from '../../src/experiment/statistics.js';
 
 const objectives = [{ metric: 'ttft', percentile: 90, seconds: 1 }];
 
@@ -73,15 +73,15 @@ describe('the capacity search', () => {
     });
   });
 
-  it('gives a range that holds the limit of a fresh seed about 19 times in 20', async () => {
-    let held = 0;
-    for (let world = 0; world < 300; world++) {
+  it('gives ends that are each wrong about once in 40 times', async () => {
+    const wrong = { low: 0, high: 0 };
+    for (let world = 0; world < 1000; world++) {
       const limitOf = (seed) => 200 + 10 * new Random(world, seed).normal();
       const { low, high } = await capacityOf((load, seed) => (load / limitOf(seed)) ** 4);
-      if (low <= limitOf(99) && limitOf(99) < high + 1) held++;
+      if (limitOf(99) < low) wrong.low++;
+      if (high < 200) wrong.high++;
     }
-    expect(held / 300).toBeGreaterThan(0.92);
-    expect(held / 300).toBeLessThan(0.99);
+    for (const count of Object.values(wrong)) expect(Math.abs(count - 25)).toBeLessThan(15);
   });
 
   it('ends when nothing ever misses', async () => {
@@ -104,7 +104,7 @@ it('finds the fewest replicas from any estimate', () =>
 it("gives Student's intervals", () => {
   const values = [8, 9, 10, 11, 12];
   expect(estimate(values).high).toBeCloseTo(10 + 2.776 * Math.sqrt(2.5 / 5));
-  expect(prediction(values).low).toBeCloseTo(10 - 2.776 * Math.sqrt(2.5 * 1.2));
+  expect(marginOfNext(sampleOf(values))).toBeCloseTo(2.776 * Math.sqrt(2.5 * 1.2));
   expect(estimate([3])).toEqual({ mean: 3, low: 3, high: 3 });
 });
 

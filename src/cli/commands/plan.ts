@@ -1,13 +1,19 @@
 import { join } from 'node:path';
 import { writeAtomically } from '../../base/files.js';
-import { printable } from '../../base/text.js';
 import { plan } from '../../experiment/plan/plan.js';
 import { planSettings } from '../../experiment/plan/settings.js';
 import { formatPlan } from '../../report/terminal/plan.js';
 import { readSettings, readTrace } from '../../trace/read.js';
 import { inspectTrace } from '../../trace/stats/inspect.js';
 import { defineCommand } from '../command.js';
-import { jsonSetting, outSetting, ProgressBar, printJson, printWarnings } from '../output.js';
+import {
+  jsonSetting,
+  outSetting,
+  ProgressBar,
+  printJson,
+  printReportPath,
+  printWarnings,
+} from '../output.js';
 
 export default defineCommand({
   operands: { usage: '<trace...>', help: 'files or folders of any known format' },
@@ -41,6 +47,6 @@ export default defineCommand({
       result,
       inspectTrace(trace, { maxGap: settings.maxGap }),
     );
-    console.error(printable(`Wrote ${report}, with plan.json.`));
+    printReportPath(report, { json });
   },
 });

@@ -6,7 +6,14 @@ import { formatFailures, formatSweep } from '../../report/terminal/sweep.js';
 import { readSettings, readTrace } from '../../trace/read.js';
 import { inspectTrace } from '../../trace/stats/inspect.js';
 import { defineCommand } from '../command.js';
-import { jsonSetting, outSetting, ProgressBar, printJson, printWarnings } from '../output.js';
+import {
+  jsonSetting,
+  outSetting,
+  ProgressBar,
+  printJson,
+  printReportPath,
+  printWarnings,
+} from '../output.js';
 
 export default defineCommand({
   operands: { usage: '<trace...>', help: 'files or folders of any known format' },
@@ -48,7 +55,7 @@ export default defineCommand({
       await writeSweep(out, result);
       const { writeSweepReport } = await import('../../report/write.js');
       const report = await writeSweepReport(out, result, inspectTrace(trace));
-      console.error(printable(`Wrote ${report}, with sweep.csv, sweep.arrow and sweep.json.`));
+      printReportPath(report, { json });
     }
     const { failures, rows } = result;
     if (failures.length === 0) return;

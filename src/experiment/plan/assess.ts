@@ -1,8 +1,16 @@
 import type { Deployment } from '../../hardware/deployment.js';
 import type { Objective } from '../findings.js';
+import { sampleOf } from '../statistics.js';
 import type { Runner, TrialSettings } from '../trial.js';
 import { type Capacity, findCapacity, isNarrow } from './capacity.js';
-import { type DrawSize, isMet, LoadTests, meanStrains, type Simulate } from './load-tests.js';
+import {
+  type DrawSize,
+  drawFor,
+  isMet,
+  LoadTests,
+  meanStrains,
+  type Simulate,
+} from './load-tests.js';
 import type { Candidate, Upgrade } from './result.js';
 import { survey, surveyBeyond } from './survey.js';
 import { bindingResource, upgradesOf } from './upgrades.js';
@@ -64,6 +72,7 @@ export async function assess(bench: Bench, subject: Subject): Promise<Assessment
     maxSessions: capacity.middle,
     maxSessionsLow: capacity.low,
     maxSessionsHigh: capacity.high,
+    draw: drawFor(tests.size, capacity.low),
     limitingObjective: strains.indexOf(Math.max(...strains)),
     curve,
     cliff,
@@ -76,6 +85,7 @@ const NO_CAPACITY = {
   maxSessions: 0,
   maxSessionsLow: 0,
   maxSessionsHigh: 0,
+  draw: 0,
   limitingObjective: null,
   curve: [],
   cliff: null,
@@ -91,12 +101,15 @@ async function narrowCapacity(
 ): Promise<{ tests: LoadTests; capacity: Capacity }> {
   let guess = firstGuess;
   let { size } = bench;
+  let leastVariance = 0;
   for (let doublings = 0; ; doublings++) {
     const tests = new LoadTests(simulate, bench.objectives, bench.seeds, size);
-    const capacity = await findCapacity(tests, guess, short.points());
+    const capacity = await findCapacity(tests, guess, short.points(), leastVariance);
     const isLast = bench.isSizeFixed || doublings === DOUBLINGS;
     if (isLast || isNarrow(capacity)) return { tests, capacity };
     guess = capacity.middle;
+    // Twice the draws halve the variance. Believing more would end on seeds that agree by luck.
+    leastVariance = sampleOf(capacity.bySeed).variance / 2;
     size = { least: 2 * size.least, perSession: 2 * size.perSession };
   }
 }

@@ -36,7 +36,7 @@ export function assumptionsOf(
     `Traffic is like the ${trace.synthetic ? 'synthetic ' : ''}trace's ${plural(trace.requests, 'request')}, whichever model served them. A session that ends is replaced at once, and its sub-agents come with it.`,
     `${waits}; no gap lasts over ${formatCount(maxGap)} s (--max-gap).`,
     `Warm-up and drain are left out. A request counts with its whole wait, at the gateway too; past ${STARVED_SECONDS} s, also for the requests that its session would have sent meanwhile.`,
-    `The range holds the limit under another draw of this trace's sessions 19 times in 20, going by ${seeds} draws. It does not cover error in step time. Costs and fleets use its low end.`,
+    `A range comes from ${seeds} resamples of the trace's sessions: one more would meet the objectives at its low end 39 times in 40, and the mean limit is as unlikely to lie above its high end. It does not cover error in step time.`,
     suffixError > 0
       ? `The gateway's guess at a prompt's new tokens is off by ${formatPercent(suffixError)}.`
       : "The gateway knows each prompt's size exactly (--suffix-error).",

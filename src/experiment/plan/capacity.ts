@@ -1,4 +1,4 @@
-import { prediction } from '../statistics.js';
+import { marginOfMean, marginOfNext, sampleOf } from '../statistics.js';
 import { isMet, type LoadTests } from './load-tests.js';
 import type { LoadPoint } from './result.js';
 
@@ -11,7 +11,8 @@ export interface Capacity {
 }
 
 /**
- * Finds each seed's limit, and from their spread the range in which another seed's would fall.
+ * Finds each seed's limit. The low end is planned on, so it allows for one unlucky seed: it is that
+ * of the prediction interval. The high end is that of the confidence interval of the mean.
  * Every seed then has to meet the objectives at the low end, and at each lighter load that looked
  * doubtful in the survey. One that misses there has its limit searched again, below that load.
  */
@@ -19,15 +20,18 @@ export async function findCapacity(
   tests: LoadTests,
   guess: number,
   surveyed: readonly LoadPoint[],
+  leastVariance = 0,
 ): Promise<Capacity> {
   const doubtful = surveyed.filter(({ seeds, seedsMet }) => seedsMet < seeds / 2);
   for (;;) {
     const bySeed = await tests.capacities(guess);
-    const { mean, low, high } = prediction(bySeed);
+    const seen = sampleOf(bySeed);
+    const sample = { ...seen, variance: Math.max(seen.variance, leastVariance) };
+    const { mean } = sample;
     const capacity = {
-      low: Math.floor(Math.min(...bySeed, Math.max(1, low))),
+      low: Math.floor(Math.min(...bySeed, Math.max(1, mean - marginOfNext(sample)))),
       middle: Math.floor(mean),
-      high: Math.floor(Math.max(...bySeed, high)),
+      high: Math.floor(mean + marginOfMean(sample)),
       bySeed,
     };
     if (capacity.low === 0) return capacity;

@@ -46,12 +46,15 @@ export interface Candidate {
   /** The share of the trace's requests that it can never run. Its figures leave them out. */
   readonly rejectedShare: number;
   /**
-   * The most root sessions at once that one replica sustains: for the median resample of the
-   * trace's sessions, for an unlucky one and for a lucky one. 0 if even one session misses.
+   * The most root sessions at once that one replica sustains: the mean over resamples of the trace's
+   * sessions; the low end of the 95% prediction interval for one more resample; and the high end of
+   * the 95% confidence interval of the mean. 0 if even one session misses.
    */
   readonly maxSessions: number;
   readonly maxSessionsLow: number;
   readonly maxSessionsHigh: number;
+  /** The sessions in a resample at the low end, as `kvsim run --draw` takes it. */
+  readonly draw: number;
   /** At `maxSessionsLow`; null if that is 0. */
   readonly dollarsPerSessionHour: number | null;
   /** The index of the objective that fails first; null if rejected requests are the cause. */

@@ -42,7 +42,7 @@ export async function search(
     order ? 11 * Math.min(entries.length, FEW_CANDIDATES) * drawFor(bench.size, order.sessions) : 0,
   );
   const testEntry = async (entry: Entry): Promise<Tested[]> => {
-    const { runner, finish } = progress.stage((12 + 3.5 * bench.seeds.length) * bench.size.least);
+    const { runner, finish } = progress.stage((14 + 3.5 * bench.seeds.length) * bench.size.least);
     try {
       return entry.subject ? [await test({ ...bench, runner }, entry, entry.subject, order)] : [];
     } catch (error) {

@@ -58,7 +58,7 @@ export const planSettings = z.object({
   ...listsOf(candidateSettings.shape),
   policy: z.array(trialSettings.shape.policy).min(1).default(['vllm', 'keepwarm']),
   ...loadSettings.pick({ humans: true, maxGap: true, seed: true, suffixError: true }).shape,
-  seeds: wholeNumber(3, 100).default(5).meta(about('Load', 'resamples of the sessions')),
+  seeds: wholeNumber(3, 100).default(8).meta(about('Load', 'resamples of the sessions')),
   draw: wholeNumber(1, 10_000_000)
     .optional()
     .meta(about('Load', 'sessions in a resample (default: enough for a narrow interval)')),

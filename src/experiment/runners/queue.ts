@@ -1,4 +1,6 @@
+import { setMaxListeners } from 'node:events';
 import { serialize } from 'node:v8';
+import type { Redis } from 'ioredis';
 import { InputError } from '../../base/errors.js';
 import { VERSION } from '../../base/version.js';
 import type { Trace } from '../../trace/model.js';
@@ -43,10 +45,12 @@ export async function startQueue(
     await close();
     throw error;
   }
+  const lost = whenEmptied(redis, traceKey(traceHash));
   return {
     width: WIDTH,
     async run(trial) {
       const data: Job = { traceHash, filesDigest: filesDigest(trial.settings), trial };
+      lost.throwIfAborted();
       await redis.expire(traceKey(traceHash), KEEP_SECONDS);
       // Named by its content, so a sweep that starts again finds the jobs that it left.
       const job = await queue.add('cell', data, {
@@ -55,7 +59,7 @@ export async function startQueue(
         removeOnFail: { age: KEEP_SECONDS },
       });
       try {
-        return await job.waitUntilFinished(events);
+        return await unlessAborted(job.waitUntilFinished(events), lost);
       } catch (error) {
         await job.remove();
         throw error;
@@ -63,4 +67,24 @@ export async function startQueue(
     },
     close,
   };
+}
+
+/** A Redis that restarts without its data has lost the jobs too, and nobody would ever end them. */
+function whenEmptied(redis: Redis, key: string): AbortSignal {
+  const controller = new AbortController();
+  setMaxListeners(WIDTH, controller.signal);
+  redis.on('ready', async () => {
+    if (await redis.exists(key).catch(() => 1)) return;
+    controller.abort(new Error('Redis came back without the queue; run the sweep again'));
+  });
+  return controller.signal;
+}
+
+function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+    if (signal.aborted) abort();
+    else signal.addEventListener('abort', abort);
+  });
 }

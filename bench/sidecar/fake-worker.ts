@@ -1,6 +1,6 @@
 /**
  * A worker that costs next to nothing, so that the sidecar's cost shows. It answers at once, or with
- * the header `x-events` streams that many events, one every 100 ms.
+ * the header `x-stream` sends an event every 100 ms until somebody gets `/stop`.
  */
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -14,19 +14,23 @@ const CALL = delta({ delta: { tool_calls: [call] }, finish_reason: 'tool_calls' 
 /** So large that no request has to wait. */
 const METRICS = 'vllm:cache_config_info{block_size="16",num_gpu_blocks="100000000"} 1.0\n';
 
+let isStopped = false;
+
 createServer((request, response) => {
   request.resume().on('end', async () => {
     if (request.method === 'GET') {
+      isStopped ||= request.url === '/stop';
       response.end(METRICS);
       return;
     }
     response.writeHead(200, { 'content-type': 'text/event-stream' });
-    for (let left = Number(request.headers['x-events'] ?? 0); left > 0; left--) {
+    let events = 1;
+    for (; request.headers['x-stream'] && !isStopped; events++) {
       response.write(TOKEN);
       await sleep(100);
     }
     const prompt_tokens = Number(request.headers['content-length']) >> 2;
-    const usage = data({ choices: [], usage: { prompt_tokens, completion_tokens: 2 } });
-    response.end(`${TOKEN}${CALL}${usage}data: [DONE]\n\n`);
+    const usage = data({ choices: [], usage: { prompt_tokens, completion_tokens: events } });
+    response.end(`${TOKEN}${CALL}${usage}: ${events} tokens\n\ndata: [DONE]\n\n`);
   });
 }).listen({ port: Number(process.argv[2]), host: '127.0.0.1', backlog: 4096 });

@@ -16,7 +16,7 @@ import { type Server, startServe, startServer } from './processes.js';
 const CHAT = '/v1/chat/completions';
 const BODY_BYTES = 400_000;
 const PAIRS = { warmUp: 500, measured: 3000 };
-const STREAMS = { count: 1000, events: 150 };
+const STREAMS = { count: 1000, seconds: 15 };
 const CHURN = { requests: 200_000, atOnce: 16, samples: 5 };
 
 const here = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
@@ -66,23 +66,28 @@ async function latency(worker: Server, sidecar: Server): Promise<void> {
   console.log(formatTable(['ms', 'direct', 'sidecar', 'added'], rows));
 }
 
-async function streams(_worker: Server, sidecar: Server): Promise<void> {
+async function streams(worker: Server, sidecar: Server): Promise<void> {
   const pool = new Pool(sidecar.url);
   const body = bodyOf(BODY_BYTES, 'topic');
   const replies: Promise<string>[] = [];
   for (let i = 0; i < STREAMS.count; i++) {
-    replies.push(send(pool, body, { 'x-session-id': `s${i}`, 'x-events': `${STREAMS.events}` }));
+    replies.push(send(pool, body, { 'x-session-id': `s${i}`, 'x-stream': 'on' }));
     await sleep(4);
   }
-  await sleep(1000);
+  await sleep(STREAMS.seconds * 1000);
   const { workers } = await (await fetch(`${sidecar.url}/kvsim/v1/state`)).json();
   const { rss } = await memoryOf(sidecar);
-  const texts = await Promise.all(replies);
-  const whole = texts.filter((text) => text.split('"content"').length === STREAMS.events + 2);
+  await (await fetch(`${worker.url}/stop`)).text();
+  const counts = (await Promise.all(replies)).map((text) => ({
+    received: text.split('"content"').length - 1,
+    sent: Number(/^: (\d+) tokens/m.exec(text)?.[1]),
+  }));
+  const whole = counts.filter(({ received, sent }) => received === sent);
+  const events = counts.reduce((sum, { received }) => sum + received, 0);
   await pool.close();
   console.log(
-    `${formatCount(workers[0].inFlight)} streams open at once, of 10 events a second each, in ` +
-      `${mib(rss)} MiB; ${formatCount(whole.length)} arrived whole`,
+    `${formatCount(workers[0].inFlight)} streams open at once, in ${mib(rss)} MiB; ` +
+      `${formatCount(whole.length)} arrived whole, with ${formatCount(events)} events`,
   );
 }
 

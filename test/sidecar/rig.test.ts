@@ -82,7 +82,6 @@ describe.skipIf(isAbsent)('in front of real vLLM', () => {
       const { measured, simulated, failed } = await replayTrace(overload(16), load);
       expect({ failed, requests: measured.requests }).toEqual({ failed: 0, requests: 80 });
       expect(Math.abs(measured.hitRate - simulated.hitRate)).toBeLessThan(0.1);
-      console.log(policy, measured.hitRate, simulated.hitRate);
       return measured.hitRate;
     };
     expect(await hitRates('vllm')).toBeLessThan(0.1);

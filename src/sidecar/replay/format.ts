@@ -20,11 +20,12 @@ const LINES: Readonly<Record<string, (figures: ReplayFigures) => string>> = {
 export function formatReplay(result: ReplayResult): string {
   const { measured, simulated, deployment } = result;
   const { model, gpu, tp, replicas, kvTokens, stepCostSource } = deployment;
+  const hardware = stepCostSource === 'calibrated' ? '' : ` of ${model} on ${tp} × ${gpu}`;
   const rows = Object.entries(LINES).map(([name, show]) => [name, show(measured), show(simulated)]);
   const heading = [
     `Measured:  ${result.synthetic ? 'a synthetic trace' : 'the trace'} against ${result.target}`,
     `Simulated: ${result.policy} on ${plural(replicas, 'replica')} of ${formatCount(kvTokens)} KV tokens; ` +
-      `${stepCostSource} step time of ${model} on ${tp} × ${gpu}`,
+      `${stepCostSource} step time${hardware}`,
   ];
   return [...heading.map(printable), '', formatTable(['', 'Measured', 'Simulated'], rows)].join(
     '\n',

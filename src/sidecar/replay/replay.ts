@@ -73,6 +73,7 @@ export async function replay(original: Trace, options: ReplayOptions): Promise<R
       simulated: figuresOf(simulatedRows(rows, run.cutoff), run.cutoff),
       warnings: [
         ...trace.warnings,
+        ...deployment.caveats,
         // A replay counts every request, so advice on the steady state does not apply.
         ...warnings.filter((warning) => !(load.draw && workload.warnings.includes(warning))),
         ...warningsOf(settings, found, run),

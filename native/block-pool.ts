@@ -82,8 +82,13 @@ export class BlockPool {
     request.segment = 0;
   }
 
+  hasRoom(request: Request, tokens: i32): bool {
+    return tokens <= i64(request.blocks + this.free.blocks) * this.config.blockSize;
+  }
+
   /** Grows a table to hold `tokens`, and registers its full blocks. They must fit. */
   grow(request: Request, tokens: i32): void {
+    if (tokens < request.blocks * this.config.blockSize) return;
     const blocks = this.config.blocksFor(tokens);
     if (blocks > request.blocks) this.free.take(blocks - request.blocks);
     request.blocks = blocks;

@@ -50,8 +50,7 @@ export class Scheduler {
       const request = this.running[i];
       if (request.readyAt > now) continue;
       const chunk = this.chunkOf(request.tokens - request.computed);
-      const fresh = this.config.blocksFor(request.computed + chunk) - request.blocks;
-      while (fresh > this.pool.free.blocks) {
+      while (!this.pool.hasRoom(request, request.computed + chunk)) {
         const victim = this.victimIndex();
         this.preempt(victim);
         if (victim === i) return;

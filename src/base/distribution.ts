@@ -17,17 +17,19 @@ export function quantile(values: Float64Array, p: number): number {
 /** All zeros when there are no values. Reorders `values`. */
 export function summarize(values: Float64Array): Distribution {
   if (values.length === 0) return { mean: 0, p50: 0, p90: 0, p99: 0, max: 0 };
-  let sum = 0;
-  let max = values[0];
-  for (let i = 0; i < values.length; i++) {
-    sum += values[i];
-    if (values[i] > max) max = values[i];
-  }
+  const mean = sumOf(values) / values.length;
   // Each selection leaves the larger values to its right, so the next one looks only there.
   const [r50, r90, r99] = [0.5, 0.9, 0.99].map((p) => rankOf(values, p));
   const p50 = select(values, r50, 0);
   const p90 = select(values, r90, r50);
-  return { mean: sum / values.length, p50, p90, p99: select(values, r99, r90), max };
+  const p99 = select(values, r99, r90);
+  return { mean, p50, p90, p99, max: select(values, values.length - 1, r99) };
+}
+
+function sumOf(values: Float64Array): number {
+  let sum = 0;
+  for (let i = 0; i < values.length; i++) sum += values[i];
+  return sum;
 }
 
 function rankOf(values: Float64Array, p: number): number {

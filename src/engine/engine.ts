@@ -24,14 +24,18 @@ let liveEngines = 0;
 
 class WasmEngine implements Engine {
   private readonly replica: Pointer;
+  private readonly maxModelLen: number;
+  private readonly longestSequence: number;
   private readonly missingBranches: number[] = [];
 
   constructor(
-    private readonly config: EngineConfig,
+    config: EngineConfig,
     private readonly content: Branches,
     private readonly listener: EngineListener,
   ) {
     this.replica = createReplica(config);
+    this.maxModelLen = config.maxModelLen;
+    this.longestSequence = longestSequence(config);
     liveEngines++;
   }
 
@@ -43,9 +47,9 @@ class WasmEngine implements Engine {
     outputTokens: number,
     orderKey: number,
   ): void {
-    const output = Math.min(outputTokens, this.config.maxModelLen - promptTokens);
+    const output = Math.min(outputTokens, this.maxModelLen - promptTokens);
     // The scheduler would wait for such a request for ever.
-    if (promptTokens < 1 || output < 1 || promptTokens + output > longestSequence(this.config)) {
+    if (promptTokens < 1 || output < 1 || promptTokens + output > this.longestSequence) {
       throw new RangeError(`a request of ${promptTokens} + ${outputTokens} tokens cannot run`);
     }
     native.submit(this.replica, request, this.leaf(branch, copy), promptTokens, output, orderKey);

@@ -3,7 +3,7 @@ import type { DispatchPolicy, Gate, Replica, Request } from '../policy/contract.
 import { leastLoaded, sendAtOnce } from '../policy/dispatch/routers.js';
 import type { Predictor } from '../predict/contract.js';
 import { type Reply, type SessionRecord, Ticket } from './records.js';
-import { ReplicaEstimate, type ReplicaSize, removeFrom } from './replica-estimate.js';
+import { ReplicaEstimate, type ReplicaSize } from './replica-estimate.js';
 import { SessionTable } from './session-table.js';
 
 /** A timer is never set nearer than this, so that a policy cannot stop the clock. */
@@ -98,7 +98,7 @@ export class Gateway<Payload> {
     const { session, replica, state } = ticket;
     if (state === 'done') return;
     ticket.state = 'done';
-    if (state === 'held') removeFrom(replica.held, ticket);
+    if (state === 'held') replica.release(ticket);
     else replica.recordEnd(ticket, reply, now);
     if (state === 'sent' && reply) {
       session.finishedRequests++;
@@ -177,7 +177,7 @@ export class Gateway<Payload> {
   }
 
   private send(ticket: Ticket, replica: ReplicaEstimate, now: number): void {
-    removeFrom(ticket.replica.held, ticket);
+    ticket.replica.release(ticket);
     ticket.replica = replica;
     ticket.state = 'sent';
     ticket.sentAt = now;

@@ -39,7 +39,10 @@ export class Ticket<Payload = unknown> implements Request {
   sentAt = Number.NaN;
   /** Whether it was sent because it had been held for the longest time allowed. */
   forced = false;
+  /** False if its replica refused it or never got it. */
   ran = true;
+  /** Its index in its replica's `inFlight`. */
+  place = -1;
   /** The estimates when it was sent: its hit in both tiers, and the room that it takes. */
   expectedCachedTokens = 0;
   footprintTokens = 0;

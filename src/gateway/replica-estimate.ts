@@ -66,6 +66,12 @@ export class ReplicaEstimate implements Replica {
     this.host.shrinkTo(0);
   }
 
+  /** Takes a request out of `held`. */
+  release(ticket: Ticket): void {
+    if (this.held[0] === ticket) this.held.shift();
+    else this.held.splice(this.held.indexOf(ticket), 1);
+  }
+
   recordSend(ticket: Ticket, now: number): void {
     const { session } = ticket;
     ticket.expectedCachedTokens = this.cachedTokens(ticket) + this.hostTokens(ticket);
@@ -75,7 +81,7 @@ export class ReplicaEstimate implements Replica {
     // A prompt far larger than the pool will be refused, and must not wipe the estimate.
     const canRun = ticket.promptTokens <= 2 * this.size.capacityTokens;
     ticket.footprintTokens = canRun ? Math.max(0, ticket.promptTokens - session.sharedTokens) : 0;
-    this.inFlight.push(ticket);
+    ticket.place = this.inFlight.push(ticket) - 1;
     this.activeTokens += ticket.footprintTokens;
     this.gpu.remove(session.gpu);
     if (this.hostCapacityTokens > 0) this.host.touch(session.host, ticket.footprintTokens, now);
@@ -85,7 +91,9 @@ export class ReplicaEstimate implements Replica {
   /** Without a reply, the request failed or was cancelled; its prompt may well be cached. */
   recordEnd(ticket: Ticket, reply: Reply | undefined, now: number): void {
     const { session } = ticket;
-    removeFrom(this.inFlight, ticket);
+    const last = this.inFlight.pop() as Ticket;
+    last.place = ticket.place;
+    if (last !== ticket) this.inFlight[last.place] = last;
     this.activeTokens -= ticket.footprintTokens;
     if (reply?.cachedTokens !== undefined) this.learn(ticket, reply.cachedTokens);
     const unanswered = ticket.ran ? ticket.promptTokens : ticket.expectedCachedTokens;
@@ -132,10 +140,4 @@ export class ReplicaEstimate implements Replica {
     this.gpu.shrinkTo(this.capacityTokens - this.activeTokens);
     this.host.shrinkTo(this.size.hostCapacityTokens);
   }
-}
-
-/** Like `splice`, which would allocate. The lists are short or lose their oldest first. */
-export function removeFrom<T>(items: T[], item: T): void {
-  for (let i = items.indexOf(item) + 1; i < items.length; i++) items[i - 1] = items[i];
-  items.pop();
 }

@@ -99,7 +99,7 @@ export interface Replica {
   readonly hostCapacityTokens: number;
   /** Requests that wait at the gateway for this replica, oldest first. `send` takes one out. */
   readonly held: readonly Request[];
-  /** Requests that were sent and have not finished, oldest first. */
+  /** Requests that were sent and have not finished, in no order. */
   readonly inFlight: readonly Request[];
   /** Tokens in the cache for requests in flight, and for idle contexts. */
   readonly activeTokens: number;

@@ -19,7 +19,7 @@ const REQUESTS_PER_REPORT = 4096;
 /** A dispatch policy whose timers outnumber these is taken to be stuck. */
 const TIMERS = { free: 1_000_000, perRequest: 1000 };
 
-export interface ClusterSetup extends Omit<DriverSetup, 'onFinish'> {
+export interface ClusterSetup extends DriverSetup {
   readonly settings: SimulationSettings;
   readonly workload: Workload;
   /** The longest prompt and output that a replica accepts. */
@@ -44,12 +44,14 @@ export class Cluster {
   /** The end of each leap under way, and the replicas that are to begin one now. */
   private readonly leapEnds = new Agenda();
   private readonly ready = new Agenda();
+  private readonly suffixError: number;
   private timers = 0;
 
   constructor(private readonly setup: ClusterSetup) {
     const { trace, deployment, workload, settings, policy } = setup;
     const { firstOf } = subagentsOf(trace);
-    this.ledger = new Ledger(trace, deployment, workload);
+    this.ledger = new Ledger(trace, deployment.blockSize, workload);
+    this.suffixError = settings.suffixError;
     this.callsOf = callReader(trace);
     this.oracle =
       policy.predictor === 'oracle'
@@ -64,9 +66,8 @@ export class Cluster {
   run(): void {
     const { setup, replicas } = this;
     try {
-      const driverSetup = { ...setup, onFinish: (job: Job) => this.finish(job) };
       while (replicas.length < setup.deployment.replicas) {
-        replicas.push(this.guarded(() => new ReplicaDriver(driverSetup)));
+        replicas.push(this.guarded(() => new ReplicaDriver(setup, this)));
       }
       this.markPhase();
       while (this.advance());
@@ -138,9 +139,9 @@ export class Cluster {
     tokens: number,
     known: number,
   ): number {
-    const { suffixError, seed } = this.setup.settings;
+    const { suffixError } = this;
     if (suffixError === 0) return tokens;
-    const random = new Random(seed + root.number * 0x9e3779b1, request + 16);
+    const random = new Random(this.setup.settings.seed + root.number * 0x9e3779b1, request + 16);
     const error = Math.max(-1, suffixError * random.normal()) * Math.max(0, tokens - known);
     return Math.max(1, Math.round(tokens + error));
   }
@@ -153,7 +154,7 @@ export class Cluster {
     else this.leapEnds.set(index, replica.leapEnd);
   }
 
-  private finish(job: Job): void {
+  finish(job: Job): void {
     const { agent, promptTokens, outputTokens } = job;
     const seconds = this.now / MICROSECONDS;
     const cachedTokens = job.gpuHitTokens + job.hostHitTokens;

@@ -1,4 +1,3 @@
-import type { Deployment } from '../hardware/deployment.js';
 import type { Branches, Trace } from '../trace/model.js';
 import type { Job } from './job.js';
 import type { RootSession } from './replayer.js';
@@ -22,7 +21,7 @@ export class Ledger {
 
   constructor(
     private readonly trace: Trace,
-    private readonly deployment: Deployment,
+    private readonly blockSize: number,
     { requests, segments }: Workload,
   ) {
     const ints = (): Int32Array => new Int32Array(requests);
@@ -107,7 +106,7 @@ export class Ledger {
     const left = requests.promptTokens[before] + Math.max(1, requests.outputTokens[before]) - 1;
     const parting = partingOf(branches, requests.branch[before], requests.branch[agent.request]);
     const reusable = Math.min(left, promptTokens - 1, parting);
-    const whole = reusable - (reusable % this.deployment.blockSize);
+    const whole = reusable - (reusable % this.blockSize);
     return Math.max(0, whole - gpuHitTokens - hostHitTokens);
   }
 }

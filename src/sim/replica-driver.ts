@@ -20,7 +20,6 @@ export interface DriverSetup {
   readonly createEngine: EngineFactory;
   readonly leaps: boolean;
   readonly timeline: TimelineRecorder | undefined;
-  onFinish(job: Job): void;
 }
 
 /** Runs one engine: feeds it jobs, asks the policies at decision points, and notes what happens. */
@@ -43,9 +42,18 @@ export class ReplicaDriver implements EngineListener {
   /** The most blocks that its jobs could take. While as many are empty, nothing can be evicted. */
   private demandBlocks: number;
   private seconds = 0;
+  private readonly blockSize: number;
+  private readonly branchOf: Int32Array;
+  private readonly timeline: TimelineRecorder | undefined;
 
-  constructor(private readonly setup: DriverSetup) {
+  constructor(
+    setup: DriverSetup,
+    private readonly owner: { finish(job: Job): void },
+  ) {
     const { deployment, policy, policyContext, leaps } = setup;
+    this.blockSize = deployment.blockSize;
+    this.branchOf = setup.trace.requests.branch;
+    this.timeline = setup.timeline;
     const order = policy.order?.(policyContext);
     const eviction = policy.eviction?.(policyContext);
     this.policies = (order || eviction) && new EnginePolicies(policy.name, order, eviction);
@@ -73,8 +81,7 @@ export class ReplicaDriver implements EngineListener {
     this.demandBlocks += this.blocksOf(job);
     this.keysAreStale = true;
     const key = this.policies ? this.policies.onSubmit(job, id, engine, now / MICROSECONDS) : 0;
-    const branch = this.setup.trace.requests.branch[request];
-    engine.submit(id, branch, root.copy, job.promptTokens, job.outputTokens, key);
+    engine.submit(id, this.branchOf[request], root.copy, job.promptTokens, job.outputTokens, key);
     this.interrupt(now);
   }
 
@@ -137,12 +144,12 @@ export class ReplicaDriver implements EngineListener {
     this.freeIds.push(id);
     this.demandBlocks -= this.blocksOf(job);
     const context = this.release(job, claim, job.promptTokens + job.outputTokens);
-    this.setup.onFinish(job);
+    this.owner.finish(job);
     if (context) context.gap = job.ticket.session.gap;
   }
 
   onEvict(claim: number, blocks: number): void {
-    this.setup.timeline?.onEvict(this.contextsByClaim[claim], blocks, this.seconds);
+    this.timeline?.onEvict(this.contextsByClaim[claim], blocks, this.seconds);
   }
 
   onClaimEnd(claim: number): void {
@@ -156,7 +163,7 @@ export class ReplicaDriver implements EngineListener {
     this.contextsByClaim[claim] = context;
     this.contexts.push(context);
     job.conversation.context = context;
-    this.setup.timeline?.onRelease(context, job.agent);
+    this.timeline?.onRelease(context, job.agent);
     return context;
   }
 
@@ -166,6 +173,6 @@ export class ReplicaDriver implements EngineListener {
   }
 
   private blocksOf({ promptTokens, outputTokens }: Job): number {
-    return Math.ceil((promptTokens + outputTokens) / this.setup.deployment.blockSize);
+    return Math.ceil((promptTokens + outputTokens) / this.blockSize);
   }
 }

@@ -56,7 +56,8 @@ export function simulateWith(
   const simulated = policy.unlimitedCache ? withUnlimitedCache(deployment) : deployment;
   const timeline = options.timeline ? new TimelineRecorder(trace, simulated) : undefined;
   const setup: ClusterSetup = {
-    ...engine,
+    createEngine: engine.createEngine,
+    leaps: engine.leaps,
     trace,
     policy,
     settings,

@@ -88,9 +88,14 @@ export class BlockPool {
 
   /** Grows a table to hold `tokens`, and registers its full blocks. They must fit. */
   grow(request: Request, tokens: i32): void {
-    if (tokens < request.blocks * this.config.blockSize) return;
+    if (tokens >= request.blocks * this.config.blockSize)
+      this.free.take(this.extend(request, tokens));
+  }
+
+  /** Like `grow`, but returns how many blocks the caller must still take from the free queue. */
+  extend(request: Request, tokens: i32): i32 {
     const blocks = this.config.blocksFor(tokens);
-    if (blocks > request.blocks) this.free.take(blocks - request.blocks);
+    const fresh = blocks - request.blocks;
     request.blocks = blocks;
     const full = blocks * this.config.blockSize === tokens ? blocks : blocks - 1;
     while (request.hashedBlocks < full) {
@@ -98,6 +103,7 @@ export class BlockPool {
       if (end > request.hashedBlocks) this.register(request, end);
       else request.segment++;
     }
+    return fresh;
   }
 
   /** Empties a table, tail first. Returns the id of the claim on what went idle, or -1. */

@@ -21,13 +21,15 @@ export class LeapPlanner {
   ) {}
 
   /** Called just after a step has been scheduled. The answer counts that step. */
-  plan(): i32 {
+  plan(batchTokens: i32): i32 {
     if (!this.config.leaps || this.scheduler.preempted) return 1;
     const steps = this.stepsInShape();
     if (steps === 1) return 1;
     const orderMatters =
       this.headMightFit() || this.mightRegisterTwice() || this.storesInterleave(steps);
-    return orderMatters ? min(steps, this.stepsWithinBlocks()) : this.stepsThatFit(steps);
+    return orderMatters
+      ? min(steps, this.stepsWithinBlocks())
+      : this.stepsThatFit(steps, batchTokens);
   }
 
   /** Up to the first finish, first token or last full chunk. */
@@ -48,8 +50,10 @@ export class LeapPlanner {
   }
 
   /** Up to the first allocation that would fail. */
-  private stepsThatFit(most: i32): i32 {
-    if (this.fits(most)) return most;
+  private stepsThatFit(most: i32, batchTokens: i32): i32 {
+    // Rounding up to whole blocks adds at most one for each request.
+    const room = i64(this.pool.free.blocks - this.scheduler.running.length) * this.config.blockSize;
+    if (i64(most) * batchTokens <= room || this.fits(most)) return most;
     let fitting = 1;
     let failing = most;
     while (failing - fitting > 1) {

@@ -72,7 +72,7 @@ export class Replica {
       else if (request.readyAt > now) nextLoad = min(nextLoad, request.readyAt);
     }
     const onlyLoads = this.clock.tokens === 0 && !this.scheduler.preempted;
-    this.steps = onlyLoads ? 0 : this.planner.plan();
+    this.steps = onlyLoads ? 0 : this.planner.plan(this.clock.tokens);
     this.endTime = onlyLoads ? nextLoad : this.clock.endOf(this.steps);
     return this.interrupt(nextLoad);
   }
@@ -100,12 +100,14 @@ export class Replica {
 
   private allocateLeap(steps: i32): void {
     const running = this.scheduler.running;
+    let fresh = 0;
     for (let i = 0; i < running.length; i++) {
       const request = running[i];
       if (request.chunk === 0) continue;
-      this.pool.grow(request, request.computedAfter(steps));
+      fresh += this.pool.extend(request, request.computedAfter(steps));
       if (this.config.hostBlocks > 0) this.host.store(request, request.computedAfter(steps));
     }
+    this.pool.free.take(fresh);
   }
 
   private deliverResults(steps: i32): void {

@@ -54,9 +54,13 @@ export function parseLists<Schema extends z.ZodObject>(
 ): z.output<Schema> {
   const entries = Object.entries(input).map(([key, value]) => {
     const takesList = schema.shape[key]?.unwrap?.() instanceof z.ZodArray;
-    return [key, takesList && value !== undefined ? [value].flat() : value];
+    return [key, takesList && value !== undefined ? [value].flat().map(trimmed) : value];
   });
   return parseSettings(schema.strict(), Object.fromEntries(entries)) as z.output<Schema>;
+}
+
+function trimmed(item: unknown): unknown {
+  return typeof item === 'string' ? item.trim() : item;
 }
 
 /** The settings of `shape` that were given, without repeated values, in the order of `shape`. */

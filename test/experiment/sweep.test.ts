@@ -24,7 +24,12 @@ const trace = synthesizeTrace({ sessions: 12, seed: 1 });
 
 describe('a sweep', () => {
   it('runs every combination, as simulate would, with the same draws for each policy', async () => {
-    const settings = { policy: ['vllm', 'cachewise'], concurrency: [6, 2, 6], draw: 30, seeds: 2 };
+    const settings = {
+      policy: ['vllm', ' cachewise '],
+      concurrency: [6, 2, 6],
+      draw: 30,
+      seeds: 2,
+    };
     const { rows, axes, along, curves, points, fixed } = await sweep(trace, {
       ...settings,
       workers: 1,

@@ -55,10 +55,18 @@ export function doubtsAbout(candidate: Candidate, recommended: Candidate | undef
     !isNarrow({ low, high }) &&
       `the range of ${low} to ${high} sessions is wide; raise --draw or --seeds to narrow it`,
     high >= MOST_SESSIONS && `the search ends at ${plural(MOST_SESSIONS, 'session')} a replica`,
+    isUneven(candidate) &&
+      'a replica sustains fewer sessions in its fleet than alone, since the router spreads them unevenly; compare others with --router',
     island &&
       `the objectives are met again at ${plural(island.sessions, 'session')}, past loads that miss them; the plan does not rely on that`,
     rejectsMore &&
       high > 0 &&
       `it rejects ${formatPercent(rejectedShare)} of the requests, more than ${recommended.label}, so its figures are for a lighter workload`,
   ].flatMap((doubt) => (doubt ? `${label}: ${doubt}.` : []));
+}
+
+/** Whether even a replica fewer would have had room to spare, had the load been even. */
+function isUneven({ fleet, maxSessionsLow }: Candidate): boolean {
+  if (!fleet?.whole) return false;
+  return (fleet.replicas - fleet.spares - 1) * maxSessionsLow > 1.25 * fleet.whole.sessions;
 }

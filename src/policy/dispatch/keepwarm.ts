@@ -28,7 +28,7 @@ export const keepwarmDispatch = definePart({
   source: 'kvsim',
   departures: [],
   parameters,
-  predictor: 'tool',
+  predictor: 'global',
   create: (context, values): DispatchPolicy => new KeepWarm(context, values),
 });
 

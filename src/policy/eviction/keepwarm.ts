@@ -10,7 +10,7 @@ export const keepwarmEviction = definePart({
   parameters: z.object({
     soon: numberBetween(0.001, 1e6).default(120).describe('how many seconds ahead count as soon'),
   }),
-  predictor: 'tool',
+  predictor: 'global',
   create: (_context, { soon }): EvictionPolicy => ({
     key({ state, gap }, { now }) {
       if (state === 'abandoned') return 1;

@@ -5,5 +5,6 @@ export * from './hardware/index.js';
 export * from './policy/index.js';
 export * from './predict/index.js';
 export * from './report/index.js';
+export * from './sidecar/index.js';
 export * from './sim/index.js';
 export * from './trace/index.js';

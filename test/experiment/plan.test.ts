@@ -109,7 +109,7 @@ it('kvsim serve takes every setting that a deploy line can hold', () => {
   );
 });
 
-it('kvsim plan prints JSON alone, and writes it beside a report', () => {
+it('kvsim plan prints JSON alone, and writes it beside a report', async () => {
   const out = scratchFolder();
   const flags = [
     '--policy',
@@ -125,7 +125,7 @@ it('kvsim plan prints JSON alone, and writes it beside a report', () => {
   ];
   const { stdout, status } = kvsim([
     'plan',
-    traceFile(out),
+    await traceFile(out),
     ...flags,
     '--max-rejected',
     '0.9',

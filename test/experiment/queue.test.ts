@@ -40,7 +40,7 @@ describe.skipIf(lacks('redis-server', redisServer))('a sweep over Redis', () => 
     const folder = scratchFolder();
     const policy = blockingPolicy(folder);
     const grid = ['--policy', `${policy.path},cachewise`, '--max-hold', '240,99', '--seeds', '2'];
-    const args = ['sweep', traceFile(folder), ...grid, '--out'];
+    const args = ['sweep', await traceFile(folder), ...grid, '--out'];
     const [local, queued] = [join(folder, 'local'), join(folder, 'queued')];
     expect(kvsim([...args, local, '--workers', '1']).status).toBe(0);
 

@@ -4,7 +4,9 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { TraceBuilder } from '../../src/trace/builder.js';
-import { cliPath, kvsim } from '../support/cli.js';
+import { writeTrace } from '../../src/trace/store/write.js';
+import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
+import { cliPath } from '../support/cli.js';
 
 /** Sessions that send the same prompt again and again, a fixed time after each reply. */
 export function steadyTrace(kinds, { requests, outputTokens, gap }) {
@@ -17,10 +19,9 @@ export function steadyTrace(kinds, { requests, outputTokens, gap }) {
   return builder.finish({ formats: ['synthetic'], synthetic: true, warnings: [] });
 }
 
-export function traceFile(folder: string) {
+export async function traceFile(folder: string) {
   const path = join(folder, 'trace.jsonl');
-  const { status, stderr } = kvsim(['synth', '--sessions', '12', '--out', path]);
-  if (status !== 0) throw new Error(stderr);
+  await writeTrace(synthesizeTrace({ sessions: 12 }), path);
   return path;
 }
 

@@ -5,6 +5,7 @@ import { parse } from 'csv-parse/sync';
 import { describe, expect, it, vi } from 'vitest';
 import { identify } from '../../src/experiment/identity.js';
 import { inSharedMemory } from '../../src/experiment/runners/threads.js';
+import { cellOf, pendingCells } from '../../src/experiment/sweep/cell.js';
 import { csvCell, writeSweep } from '../../src/experiment/sweep/files.js';
 import { sweep } from '../../src/experiment/sweep/sweep.js';
 import { resolvePolicy } from '../../src/policy/resolve.js';
@@ -67,6 +68,7 @@ describe('a sweep', () => {
       gpuBlocks: 2510,
       draw: 40,
       ttft: 'p80=50ms',
+      workers: 1,
       seeds: 1,
     };
     const { curves, answer } = await sweep(steady, settings);
@@ -76,7 +78,11 @@ describe('a sweep', () => {
 
   it('does not name a winner that won by rejecting requests', async () => {
     const mixed = steadyTrace([500, 90_000], { requests: 5, outputTokens: 10, gap: 1 });
-    const { answer, points } = await sweep(mixed, { maxModelLen: [1000, 100_000], seeds: 1 });
+    const { answer, points } = await sweep(mixed, {
+      maxModelLen: [1000, 100_000],
+      seeds: 1,
+      workers: 1,
+    });
     expect(points[0].rejectedShare.mean).toBe(0.5);
     expect(answer).toMatch(/^vllm, max-model-len 100000 has/);
   });
@@ -148,22 +154,26 @@ describe('resuming', () => {
 
   it('runs again only the cells that are new, damaged, or made from something else', async () => {
     const folder = scratchFolder();
-    const [journal, policy] = [join(folder, 'cells.jsonl'), blockingPolicy(folder).path];
-    const first = await resume(folder, { policy, seeds: 3 });
+    const journal = join(folder, 'cells.jsonl');
+    const first = await resume(folder, { seeds: 3 });
     const saved = readFileSync(journal, 'utf8').replace('"requests":', '"requests":1');
     writeFileSync(journal, `\ufeff${saved.slice(0, -20).replaceAll('\n', '\r\n')}`);
-    expect(await resume(folder, { policy, seeds: 3 })).toEqual({
-      ...first,
-      notes: ['Resuming: 1 of 3 cells done.'],
-    });
-    expect((await resume(folder, { policy, seeds: 4 })).notes).toEqual([
-      'Resuming: 3 of 4 cells done.',
-    ]);
-    expect(
-      (await resume(folder, { policy, seeds: 1 }, synthesizeTrace({ sessions: 2 }))).notes,
-    ).toEqual([]);
+    const notes = ['Resuming: 1 of 3 cells done.'];
+    expect(await resume(folder, { seeds: 3 })).toEqual({ ...first, notes });
+    expect((await resume(folder, { seeds: 4 })).notes).toEqual(['Resuming: 3 of 4 cells done.']);
+    expect((await resume(folder, { seeds: 1 }, synthesizeTrace({ sessions: 2 }))).notes).toEqual(
+      [],
+    );
+  });
+
+  it('does not reuse a cell whose plug-in has been edited', () => {
+    const policy = blockingPolicy(scratchFolder()).path;
+    const key = () =>
+      pendingCells([cellOf({ policy: `${policy}:router=round-robin` })], [], '', undefined)[0].key;
+    const before = key();
+    expect(key()).toBe(before);
     appendFileSync(policy, '// edited');
-    expect((await resume(folder, { policy, seeds: 1 })).notes).toEqual([]);
+    expect(key()).not.toBe(before);
   });
 
   it.each([
@@ -186,7 +196,7 @@ describe('kvsim sweep', () => {
       config,
       JSON.stringify({ policy: ['cachewise', policy.path], 'max-hold': [240, 99] }),
     );
-    const args = ['sweep', traceFile(folder), '--config', config, '--seeds', '2', '--out'];
+    const args = ['sweep', await traceFile(folder), '--config', config, '--seeds', '2', '--out'];
     const [one, two, resumed] = ['one', 'two', 'resumed'].map((name) => join(folder, name));
     expect(kvsim([...args, one, '--workers', '1']).status).toBe(0);
     expect(kvsim([...args, two, '--workers', '2']).status).toBe(0);
@@ -202,7 +212,7 @@ describe('kvsim sweep', () => {
     expect(sweepFiles(resumed)).toEqual(sweepFiles(one));
   });
 
-  it('reports cells that throw, end their thread or do not fit, and keeps the others', () => {
+  it('reports cells that throw, end their thread or do not fit, and keeps the others', async () => {
     const folder = scratchFolder();
     const policy = join(folder, 'frail.mjs');
     writeFileSync(
@@ -225,7 +235,7 @@ describe('kvsim sweep', () => {
     ];
     const { status, stdout, stderr } = kvsim([
       'sweep',
-      traceFile(folder),
+      await traceFile(folder),
       ...grid,
       '--workers',
       '1',
@@ -239,9 +249,9 @@ describe('kvsim sweep', () => {
     expect(status).toBe(1);
   });
 
-  it('takes a list for a setting that is true or false, and prints a table', () => {
+  it('takes a list for a setting that is true or false, and prints a table', async () => {
     const args = ['--host-cache-gb', '50', '--host-stores-output', 'false,true', '--seeds', '2'];
-    const { stdout } = kvsim(['sweep', traceFile(scratchFolder()), ...args]);
+    const { stdout } = kvsim(['sweep', await traceFile(scratchFolder()), ...args]);
     expect(stdout).toMatch(/\nfalse +\d+\.\d%.*\ntrue +\d+\.\d%/);
     expect(stdout).toMatch(/synthetic requests/);
   });

@@ -18,7 +18,10 @@ export function recommendation(candidate: Candidate, demand: Demand | null): str
   const notes = caveat + rejectedNote(candidate.rejectedShare);
   if (!demand || !fleet) {
     const cost = formatDollars(candidate.dollarsPerSessionHour ?? 0);
-    return `With ${label}, a replica on ${tp} ${gpu} sustains ${capacity}, for ${cost} a session-hour.${notes}`;
+    return (
+      `With ${label}, a replica on ${tp} ${gpu} sustains ${capacity}, for ${cost} a ` +
+      `session-hour.${notes}`
+    );
   }
   const spares = fleet.spares > 0 ? `${formatCount(fleet.spares)} of them spare` : 'none spare';
   return (
@@ -48,7 +51,10 @@ export function refusal(
   }
   const opening = `Nothing meets the objectives. The nearest miss is ${label}`;
   if (limitingObjective === null) {
-    return `${opening}, which rejects ${formatPercent(rejectedShare)} of the requests as too long, more than --max-rejected allows.`;
+    return (
+      `${opening}, which rejects ${formatPercent(rejectedShare)} of the requests as too ` +
+      'long, more than --max-rejected allows.'
+    );
   }
   const objective = objectives[limitingObjective];
   const { objectives: latencies, seeds, seedsMet } = curve[0];

@@ -33,10 +33,16 @@ export function assumptionsOf(
       : 'Waits for a person are cut out, and what follows one starts cold';
   return [
     `Every figure is simulated. Step time of ${[...new Set(timings)].join('; of ')}.`,
-    `Traffic is like the ${trace.synthetic ? 'synthetic ' : ''}trace's ${plural(trace.requests, 'request')}, whichever model served them. A session that ends is replaced at once, and its sub-agents come with it.`,
+    `Traffic is like the ${trace.synthetic ? 'synthetic ' : ''}trace's ` +
+      `${plural(trace.requests, 'request')}, whichever model served them. A session that ends ` +
+      'is replaced at once, and its sub-agents come with it.',
     `${waits}; no gap lasts over ${formatCount(maxGap)} s (--max-gap).`,
-    `Warm-up and drain are left out. A request counts with its whole wait, at the gateway too; past ${STARVED_SECONDS} s, also for the requests that its session would have sent meanwhile.`,
-    `A range comes from ${seeds} resamples of the trace's sessions: one more would meet the objectives at its low end 39 times in 40, and the mean limit is as unlikely to lie above its high end. It does not cover error in step time.`,
+    'Warm-up and drain are left out. A request counts with its whole wait, at the gateway ' +
+      `too; past ${STARVED_SECONDS} s, also for the requests that its session would have sent ` +
+      'meanwhile.',
+    `A range comes from ${seeds} resamples of the trace's sessions: one more would meet the ` +
+      'objectives at its low end 39 times in 40, and the mean limit is as unlikely to lie ' +
+      'above its high end. It does not cover error in step time.',
     suffixError > 0
       ? `The gateway's guess at a prompt's new tokens is off by ${formatPercent(suffixError)}.`
       : "The gateway knows each prompt's size exactly (--suffix-error).",
@@ -56,12 +62,15 @@ export function doubtsAbout(candidate: Candidate, recommended: Candidate | undef
       `the range of ${low} to ${high} sessions is wide; raise --draw or --seeds to narrow it`,
     high >= MOST_SESSIONS && `the search ends at ${plural(MOST_SESSIONS, 'session')} a replica`,
     isUneven(candidate) &&
-      'a replica sustains fewer sessions in its fleet than alone, since the router spreads them unevenly; compare others with --router',
+      'a replica sustains fewer sessions in its fleet than alone, since the router spreads ' +
+        'them unevenly; compare others with --router',
     island &&
-      `the objectives are met again at ${plural(island.sessions, 'session')}, past loads that miss them; the plan does not rely on that`,
+      `the objectives are met again at ${plural(island.sessions, 'session')}, past loads ` +
+        'that miss them; the plan does not rely on that',
     rejectsMore &&
       high > 0 &&
-      `it rejects ${formatPercent(rejectedShare)} of the requests, more than ${recommended.label}, so its figures are for a lighter workload`,
+      `it rejects ${formatPercent(rejectedShare)} of the requests, more than ` +
+        `${recommended.label}, so its figures are for a lighter workload`,
   ].flatMap((doubt) => (doubt ? `${label}: ${doubt}.` : []));
 }
 

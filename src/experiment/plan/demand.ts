@@ -42,8 +42,9 @@ function perDeveloper(
   }
   const { sessionsPerActiveHour, activeHours, developers, groupedBy } = activity;
   const standIn = groupedBy === 'project' ? ', each taken for one developer' : '';
+  const sample = `${plural(activeHours, 'active hour')} of ${plural(developers, groupedBy)}`;
   return {
     each: sessionsPerActiveHour.mean,
-    source: `the trace's mean over ${plural(activeHours, 'active hour')} of ${plural(developers, groupedBy)}${standIn}`,
+    source: `the trace's mean over ${sample}${standIn}`,
   };
 }

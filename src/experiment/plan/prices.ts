@@ -47,5 +47,6 @@ export class Prices {
 
 export function formatDollars(dollars: number): string {
   const digits = dollars > 0 && dollars < 0.1 ? 3 : 2;
-  return `$${dollars.toLocaleString('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+  const places = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return `$${dollars.toLocaleString('en-US', places)}`;
 }

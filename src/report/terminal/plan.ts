@@ -63,7 +63,8 @@ function capacities({ candidates, objectives }: Plan): string {
     candidates.some(({ runsOn }) => runsOn === 'needs an engine patch') &&
       '(patch): needs an engine patch.',
   ];
-  return `${formatTable([...headings, ...(rejects ? ['rejected'] : [])], rows)}\n${wrap(key.filter(Boolean).join(' '))}`;
+  const table = formatTable([...headings, ...(rejects ? ['rejected'] : [])], rows);
+  return `${table}\n${wrap(key.filter(Boolean).join(' '))}`;
 }
 
 function cliffOf({ cliff, curve, maxSessionsLow }: Candidate): string {

@@ -1,9 +1,10 @@
 import { z } from 'zod';
+import { DEFAULT_CONCURRENCY } from '../base/defaults.js';
 import { choice, numberBetween, wholeNumber } from '../base/settings.js';
 import { deploymentSettings } from '../hardware/settings.js';
 import { maxHoldSetting } from '../policy/settings.js';
 
-export const DEFAULT_CONCURRENCY = 24;
+export { DEFAULT_CONCURRENCY };
 
 const load = (description: string, placeholder?: string): z.GlobalMeta => ({
   group: 'Load',
@@ -14,13 +15,13 @@ const load = (description: string, placeholder?: string): z.GlobalMeta => ({
 export const loadSettings = z.object({
   concurrency: wholeNumber(1, 1_000_000)
     .optional()
-    .meta(load(`root sessions at once (default: ${DEFAULT_CONCURRENCY})`)),
+    .meta({ ...load(`root sessions at once (default: ${DEFAULT_CONCURRENCY})`), oneOf: 'load' }),
   rate: numberBetween(1e-6, 1e6)
     .optional()
-    .meta(load('start sessions at random, this many a second, instead')),
+    .meta({ ...load('start sessions at random, this many a second, instead'), oneOf: 'load' }),
   arrivals: choice(['recorded'])
     .optional()
-    .meta(load('start sessions at their recorded times instead', 'kind')),
+    .meta({ ...load('start sessions at their recorded times instead', 'kind'), oneOf: 'load' }),
   draw: wholeNumber(1, 10_000_000)
     .optional()
     .meta(load('draw this many sessions with replacement, and measure in steady state')),

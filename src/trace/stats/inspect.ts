@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DEFAULT_CONCURRENCY } from '../../base/defaults.js';
 import { numberBetween, parseSettings, wholeNumber } from '../../base/settings.js';
 import { GapKind, stringAt, type Trace } from '../model.js';
 import { traceActivity } from './activity.js';
@@ -10,7 +11,7 @@ import { closedLoopTimeline, recordedTimeline } from './timeline.js';
 const LISTED_TOOLS = 20;
 
 export const inspectSettings = z.strictObject({
-  concurrency: wholeNumber(1, 1_000_000).default(32).meta({
+  concurrency: wholeNumber(1, 1_000_000).default(DEFAULT_CONCURRENCY).meta({
     group: 'Load behind the hit rate against cache size',
     description: 'top-level sessions at once',
   }),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { InputError } from '../base/errors.js';
 import { parseSettings, wholeNumber } from '../base/settings.js';
+import { plural } from '../base/text.js';
 import { TraceBuilder } from './builder.js';
 import type { Reading, RecordFormat, RecordReader } from './formats/format.js';
 import { byteFormats, recordFormats } from './formats/registry.js';
@@ -11,6 +12,7 @@ import { addLogs } from './logs/add.js';
 import { appendTrace } from './merge.js';
 import type { Trace } from './model.js';
 import { Notes } from './notes.js';
+import { countRepeatedSessions } from './repeats.js';
 
 export const readSettings = z.object({
   hashBlockSize: wholeNumber(1, 2 ** 20)
@@ -58,7 +60,14 @@ export async function readTrace(
   const trace = reader.finish();
   if (trace.requests.count === 0) throw new InputError(`${named.join(', ')}: holds no requests`);
   options.onProgress?.(1);
-  return trace;
+  return files.length > 1 ? withRepeatsNoted(trace) : trace;
+}
+
+function withRepeatsNoted(trace: Trace): Trace {
+  const repeats = countRepeatedSessions(trace);
+  if (repeats === 0) return trace;
+  const warning = `Counted ${plural(repeats, 'session')} twice, for being in two files; name only one of them`;
+  return { ...trace, warnings: [...new Set([...trace.warnings, warning])] };
 }
 
 function notATrace({ path, headText }: Source, brokenLine: number | undefined): InputError {
@@ -91,8 +100,10 @@ class TraceReader implements Reading {
       (format) => this.readerOf(format),
       this.notes,
     );
+    // Notes beside the logs may quote records.
+    const isProse = file.folder !== undefined && /\.md$/i.test(file.path);
     try {
-      if ((await this.readBytes(source)) || (await records.read())) return true;
+      if (!isProse && ((await this.readBytes(source)) || (await records.read()))) return true;
     } finally {
       await source.close();
     }

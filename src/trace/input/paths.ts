@@ -12,7 +12,8 @@ export interface InputFile {
   readonly folder?: string;
 }
 
-const IGNORED_FOLDERS = new Set(['.git', 'node_modules']);
+/** In the last two Claude Code keeps tools' output and edited files, which may look like any trace. */
+const IGNORED_FOLDERS = new Set(['.git', 'node_modules', 'tool-results', 'file-history']);
 
 /** The files under `paths`, each once, in an order that no file system or locale changes. */
 export function listFiles(paths: readonly string[], notes: Notes): InputFile[] {

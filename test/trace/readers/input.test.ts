@@ -139,6 +139,27 @@ describe('folders', () => {
     expect(trace.warnings[0]).toContain('Skipped 4 files in no known trace format');
   });
 
+  test("an agent's notes and its tools' output are no traces, whatever they quote", async () => {
+    const usage = '{"promptTokens": 120, "completionTokens": 30}\n';
+    const trace = await readFolder({
+      'a.jsonl': text,
+      'a/tool-results/1.txt': `> npm run dev\n${usage}`,
+      'a/tool-results/2.txt': replayCsv,
+      'file-history/a/1@v1': text,
+      'memory/MEMORY.md': `# Usage looks like this\n${usage}`,
+    });
+    expect(promptsOf(trace)).toEqual(promptsOf(await read(text)));
+  });
+
+  test('logs that lie beside their import are said to count twice', async () => {
+    const folder = folderWith({ 'a.csv': replayCsv });
+    const once = await readTrace(folder);
+    await writeTrace(once, join(folder, 'a.arrow'));
+    expect((await readTrace(folder)).warnings).toContainEqual(
+      expect.stringMatching(`^Counted ${once.sessions.count} sessions? twice`),
+    );
+  });
+
   test('a file that is reached twice is read once', async () => {
     const folder = folderWith({ a: text });
     symlinkSync(folder, join(folder, 'loop'));

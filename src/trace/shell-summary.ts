@@ -18,6 +18,13 @@ const PRIVATE_FLAGS = [
   { flag: /^-[a-z]?m$/, except: /^(python[\d.]*|pytest|uv|poetry|go|grep|rg)$/ },
   { flag: /^-[Hupa]$/, except: /^(git|go|cargo|npx|tsc|mkdir|ls|cp|diff|grep|rg|pytest)$/ },
 ];
+/** Flags of single programs that a message or a request's body follows. */
+const PRIVATE_FLAGS_OF = new Map([
+  ['gh', /^-[tb]$/],
+  ['curl', /^-[dbF]$/],
+]);
+/** Programs that take a password joined to `-p`, so that it cannot be told from more flags. */
+const JOINS_PASSWORD = /^(mysql|mariadb|7z)/;
 const TOKEN_PREFIX = /^(sk|pk|rk|gh[pousr]|github_pat|glpat|hf|npm|xox[a-z])[-_]\w|^(AKIA|eyJ)/;
 
 /** More than this much, without here-documents, is not looked at. */
@@ -73,8 +80,8 @@ function* summarizeTokens(script: string): Iterable<string> {
     } else if (!token.startsWith('#') && token !== '\\\n') {
       yield isPrivate || isPrivateOperand(token, previous, program)
         ? OMITTED
-        : summarizeWord(token);
-      isPrivate ||= PRIVATE_PROGRAM.test(token);
+        : summarizeWord(token, program);
+      isPrivate ||= PRIVATE_PROGRAM.test(token.replace(/^\/(\w+\/)*bin\//, ''));
       if (program === '' && !token.includes('=')) program = token.slice(token.lastIndexOf('/') + 1);
     }
     openParentheses = Math.max(0, openParentheses);
@@ -84,21 +91,25 @@ function* summarizeTokens(script: string): Iterable<string> {
 
 function isPrivateOperand(word: string, previous: string, program: string): boolean {
   if (previous === '<<<') return true;
-  if (word.startsWith('-') || !/^[\w.:-]+$/.test(previous)) return false;
+  // A setting's name may follow an address, as in npm's //HOST/:_authToken.
+  const key = previous.replace(/^\/\/[^:]*:/, '');
+  if (word.startsWith('-') || !/^[\w.:-]+$/.test(key)) return false;
   return (
-    PRIVATE_KEY.test(previous) ||
+    PRIVATE_KEY.test(key) ||
+    PRIVATE_FLAGS_OF.get(program)?.test(key) ||
     PRIVATE_FLAGS.some(({ flag, except }) => flag.test(previous) && !except.test(program))
   );
 }
 
-function summarizeWord(word: string): string {
+function summarizeWord(word: string, program: string): string {
   const [, key, value] = /^([\w.-]{1,40})=([\s\S]*)$/.exec(word) ?? [];
   if (key !== undefined) {
     const isSetting = !PRIVATE_KEY.test(key) && /^(\d{1,6}[a-z]{0,2}|true|false)$/.test(value);
     return `${key}=${isSetting ? value : OMITTED}`;
   }
   // A password may be joined to its flag, as in mysql's -p.
-  if (/^-[pu](?![a-z]{0,7}$)/.test(word)) return word.slice(0, 2);
+  const isJoined = JOINS_PASSWORD.test(program) ? /^-[pu]/ : /^-[pu](?![a-z]{0,7}$)/;
+  if (isJoined.test(word)) return word.slice(0, 2);
   return hostOf(word) ?? (isPlain(word) ? word : OMITTED);
 }
 

@@ -66,8 +66,13 @@ test.each([
   'run 9f3Ahunter2Qz81LmX0',
   "python -c 'print(hunter2)",
   'ls # hunter2',
+  'mysql -uroot -phunter db',
+  'sudo /usr/bin/printf hunter2',
+  'gh pr create -t hunter2 -b hunter2',
+  'curl -d hunter2 example.com',
+  'npm config set //example.com/:_authToken hunter2',
 ])('keeps nothing private of %j', (command) => {
-  expect(summarizeArguments('Bash', { command })).not.toContain('hunter2');
+  expect(summarizeArguments('Bash', { command })).not.toContain('hunter');
 });
 
 test.each(['a ', '"', '<<', '\\', 'a=', ';'])(

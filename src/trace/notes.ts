@@ -1,5 +1,7 @@
 import { plural, printable } from '../base/text.js';
 
+export const UNTIMED_GAPS = 'Took {gap} without recorded times as 0 s';
+
 /** Counts what readers skip, repair or estimate, to say each kind of thing once. */
 export class Notes {
   private readonly tallies = new Map<string, { count: number; firstPlace?: string }>();

@@ -1,9 +1,11 @@
 /** TraceLab's replay CSV. It states how much context each request keeps, and names no tools. */
 import { InputError } from '../../base/errors.js';
 import { inferBranches, systemPrefixTokens } from '../infer.js';
-import { columnKey, findHeader, type Header, plainNumber, readRows } from '../input/csv.js';
+import { columnKey, findHeader, firstRows, type Header, readRows } from '../input/csv.js';
+import { type NumberCell, numberStyleOf, plainNumber } from '../input/csv-numbers.js';
 import { checkRequestSize, durationOf, nameOf, tokensOf, wrongField } from '../input/fields.js';
 import type { Source } from '../input/source.js';
+import { UNTIMED_GAPS } from '../notes.js';
 import type { ByteFormat, Reading } from './format.js';
 
 const NAME = 'tracelab-csv';
@@ -18,10 +20,8 @@ const REQUIRED = [
 ] as const;
 type ColumnName = (typeof REQUIRED)[number] | 'arrival_time';
 
-const UNITS: Partial<Record<ColumnName, RegExp>> = {
-  tool_wait_after_ms: / ?ms$/,
-  arrival_time: / ?ms$/,
-};
+const COUNTS: readonly ColumnName[] = ['prefix_len', 'input_len', 'output_len'];
+const TIMES: readonly ColumnName[] = ['tool_wait_after_ms', 'arrival_time'];
 
 interface Round {
   readonly promptTokens: number;
@@ -38,16 +38,19 @@ export const tracelabCsv: ByteFormat = {
     const header = headerOf(source);
     if (!header) return;
     const columns = columnsOf(header, source.path);
+    const cellOf = (cells: readonly string[], name: ColumnName): NumberCell => {
+      const [text, isCount] = [cells[columns[name]] ?? '', !TIMES.includes(name)];
+      return { text: isCount ? text : text.replace(/ ?ms$/, ''), isCount };
+    };
+    const sample = (await firstRows(source, header)).flatMap((cells) =>
+      [...COUNTS, ...TIMES].map((name) => cellOf(cells, name)),
+    );
+    const style = numberStyleOf(sample, header.separator);
     const sessions = new Map<string, Map<number, Round>>();
     await readRows(source, header, reading.notes, (cells) => {
       const id = nameOf(cells[columns.session_id]);
       if (id === '') throw wrongField('session_id', 'a name', id);
-      const number = (name: ColumnName): string =>
-        plainNumber(
-          (cells[columns[name]] ?? '').replace(UNITS[name] ?? '', ''),
-          name,
-          header.separator,
-        );
+      const number = (name: ColumnName): string => plainNumber(cellOf(cells, name), name, style);
       const index = tokensOf(number('round_idx'), 'round_idx');
       const rounds = sessions.get(id) ?? new Map<number, Round>();
       if (rounds.has(index)) throw new InputError(`session ${id} has round_idx ${index} twice`);
@@ -113,7 +116,7 @@ function addSessions(sessions: Map<string, Map<number, Round>>, { builder, notes
           'Took the excess as new tokens in {round} whose prefix_len exceeds the context so far',
         );
       }
-      if (next && Number.isNaN(waitSeconds)) notes.add('Took {gap} without recorded times as 0 s');
+      if (next && Number.isNaN(waitSeconds)) notes.add(UNTIMED_GAPS);
       return {
         branch: branches[i],
         promptTokens,

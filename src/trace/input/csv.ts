@@ -1,10 +1,11 @@
 /** Tables as people and spreadsheets save them: any usual separator, a title above the header. */
 import { pipeline } from 'node:stream/promises';
+import type { Options } from 'csv-parse';
 import { InputError, messageOf } from '../../base/errors.js';
 import type { Notes } from '../notes.js';
 import { errorAt } from './fields.js';
 import { LIMITS } from './limits.js';
-import type { Source } from './source.js';
+import { HEAD_BYTES, type Source } from './source.js';
 
 const SEPARATORS = [',', ';', '\t', '|'];
 const MAX_TITLE_LINES = 50;
@@ -70,18 +71,8 @@ export async function readRows(
   }
 
   const parser = parse({
-    delimiter: header.separator,
-    record_delimiter: ['\r\n', '\n', '\r'],
-    from_line: header.line + 1,
-    max_record_size: LIMITS.rowLength,
-    relax_column_count: true,
-    relax_quotes: true,
-    skip_empty_lines: true,
-    on_record: (cells: string[], { lines }) =>
-      void accept(
-        cells.map((cell) => cell.normalize('NFKC').trim()),
-        lines,
-      ),
+    ...parserOptions(header),
+    on_record: (cells: string[], { lines }) => void accept(cells.map(tidy), lines),
   });
   try {
     await pipeline(source.text(), parser.resume());
@@ -92,26 +83,30 @@ export async function readRows(
   if (short) notes.add('Skipped {cut-off last line}', 1, `${source.path}:${short.line}`);
 }
 
+/** The rows that the head of the file holds whole, unchecked. */
+export async function firstRows({ head, headText }: Source, header: Header): Promise<string[][]> {
+  const { parse } = await import('csv-parse/sync');
+  const rows = parse(headText, { ...parserOptions(header), skip_records_with_error: true });
+  return (head.length < HEAD_BYTES ? rows : rows.slice(0, -1)).map((cells) => cells.map(tidy));
+}
+
+function parserOptions({ separator, line }: Header): Options {
+  return {
+    delimiter: separator,
+    record_delimiter: ['\r\n', '\n', '\r'],
+    from_line: line + 1,
+    max_record_size: LIMITS.rowLength,
+    relax_column_count: true,
+    relax_quotes: true,
+    skip_empty_lines: true,
+  };
+}
+
+function tidy(cell: string): string {
+  return cell.normalize('NFKC').trim();
+}
+
 function isUnitsOrTotal(cells: readonly string[]): boolean {
   const isUnits = cells.every((cell) => /^[([]?(|ms|s|tokens?|count|-)[)\]]?$/i.test(cell));
   return isUnits || /^((grand |sub)?totals?|sum):?$/i.test(cells[0]);
-}
-
-const GROUPED = /^\d{1,3}([ ,.'’_])\d{3}(\1\d{3})*([.,]\d+)?$/;
-
-/** Rewrites a number's cell as `Number` reads it, where only one reading is possible. */
-export function plainNumber(cell: string, field: string, separator: string): string {
-  if (/^\d*$/.test(cell)) return cell;
-  const [, group, moreGroups, fraction = ''] = GROUPED.exec(cell) ?? [];
-  if (group === undefined || cell.startsWith('0') || fraction.startsWith(group)) {
-    return /^\d+,\d+(e[+-]?\d+)?$/i.test(cell) ? cell.replace(',', '.') : cell;
-  }
-  if ('.,'.includes(group) && !moreGroups && !fraction) {
-    // Those who separate columns with commas write a decimal point.
-    if (separator === ',') return cell.replace(',', '');
-    throw new InputError(
-      `${field} "${cell}" may be in thousands or have decimals; save it without a thousands separator, or with commas between columns`,
-    );
-  }
-  return cell.replaceAll(group, '').replace(',', '.');
 }

@@ -9,7 +9,7 @@ import { type Packing, packingOf } from './unpack.js';
 export const STANDARD_INPUT = '-';
 export const STANDARD_INPUT_NAME = 'standard input';
 
-const HEAD_BYTES = 2 ** 16;
+export const HEAD_BYTES = 2 ** 16;
 
 /** One input, unpacked. Only one of `text` and `whole` may be called, once. */
 export interface Source {

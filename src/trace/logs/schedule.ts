@@ -1,6 +1,6 @@
 /** Turns a session's clock times into the delays of a closed-loop replay, without model time. */
 
-import type { Notes } from '../notes.js';
+import { type Notes, UNTIMED_GAPS } from '../notes.js';
 import type { LoggedCall, LoggedRequest, LoggedSession, LoggedSubagent } from './model.js';
 
 export interface Gap {
@@ -56,9 +56,7 @@ export function scheduleOf(session: LoggedSession, notes: Notes): { gaps: Gap[];
   }
   const gaps = requests.slice(1).map((next, i): Gap => {
     const previous = requests[i];
-    if (Number.isNaN(next.arrival - previous.finish)) {
-      notes.add('Took {gap} without recorded times as 0 s');
-    }
+    if (Number.isNaN(next.arrival - previous.finish)) notes.add(UNTIMED_GAPS);
     const group = awaited.get(i + 1);
     return {
       kind: waitsForPerson(previous, next) ? 'human' : 'tool',

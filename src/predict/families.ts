@@ -1,5 +1,5 @@
 /** Kinds of tool, from the slowest to the quickest. `unnamed` is for traces that name no tools. */
-export const TOOL_FAMILIES = [
+const TOOL_FAMILIES = [
   'question',
   'subagent',
   'web',

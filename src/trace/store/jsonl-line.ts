@@ -127,10 +127,11 @@ function parseCall(value: unknown): CallDraft {
   if (!isObject(value)) throw new InputError('each of tools must be a name or an object');
   const name = nameOf(value.name);
   const args = value.args ?? '';
+  // OpenAI's API gives a call's whole arguments as JSON in a string.
+  const isSummary = typeof args === 'string' && !/^\s*(\{\s*"|\*\*\* Begin Patch)/.test(args);
   return {
     name,
-    args:
-      typeof args === 'string' ? args.slice(0, LIMITS.nameLength) : summarizeArguments(name, args),
+    args: isSummary ? args.slice(0, LIMITS.nameLength) : summarizeArguments(name, args),
     seconds: durationOf(value.seconds, "a tool's seconds"),
   };
 }

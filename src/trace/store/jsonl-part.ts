@@ -5,10 +5,10 @@ import { inferBranches, type SystemPrefix } from '../infer.js';
 import { errorAt, type JsonObject, tokensOf } from '../input/fields.js';
 import { LIMITS } from '../input/limits.js';
 import type { Gap, Link } from '../logs/schedule.js';
-import { Notes } from '../notes.js';
+import { Notes, UNTIMED_GAPS } from '../notes.js';
 import type { SessionFields } from '../record.js';
 import { addSessionFields, flagOf, idOf, indexOf, type Line, parseLine } from './jsonl-line.js';
-import { callsOf, isTimed, timingOf, UNTIMED_GAPS } from './jsonl-timing.js';
+import { callsOf, isTimed, timingOf } from './jsonl-timing.js';
 
 export interface OpenSession {
   readonly name: string;

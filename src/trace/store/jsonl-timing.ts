@@ -2,14 +2,12 @@
 import type { CallDraft } from '../builder.js';
 import type { LoggedRequest, LoggedSession, LoggedSubagent } from '../logs/model.js';
 import { type Gap, type Link, scheduleOf } from '../logs/schedule.js';
-import { Notes } from '../notes.js';
+import { Notes, UNTIMED_GAPS } from '../notes.js';
 import type { SessionFields } from '../record.js';
 import type { Line } from './jsonl-line.js';
 
 /** Less than this is the rounding of a log's clock. */
 const OVERLAP_SECONDS = 0.01;
-
-export const UNTIMED_GAPS = 'Took {gap} without recorded times as 0 s';
 
 export interface Timing {
   /** One for each line but the last. */
@@ -54,6 +52,7 @@ export function callsOf({ calls }: Line, gap: Gap | undefined): readonly CallDra
 
 function gapAfter(line: Line, next: Line, derived: Gap, notes: Notes): Gap {
   const kind = line.gapKind === 'tool' || line.gapKind === 'human' ? line.gapKind : derived.kind;
+  if (line.gapKind === 'end') notes.add('Went on past {line} with the gapKind end');
   if (!Number.isNaN(line.gap)) return { kind, seconds: line.gap };
   if (Number.isNaN(next.arrival - line.arrival)) {
     const known = (line.calls ?? []).map(({ seconds = -1 }) => seconds).filter((time) => time >= 0);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { InputError } from '../../../src/base/errors.js';
-import { GapKind, inspectTrace } from '../../../src/trace/index.js';
+import { GapKind, inspectTrace, stringAt } from '../../../src/trace/index.js';
 import { contentOf, readLines } from './support.js';
 
 const line = (session, promptTokens, more = {}) => ({
@@ -19,6 +19,19 @@ describe('lines written by hand', () => {
     expect([...trace.requests.gapKind]).toEqual([GapKind.tool, GapKind.end, GapKind.end]);
     expect(inspectTrace(trace).idealHitRate).toBe(110 / 350);
     expect(trace.warnings).toEqual([]);
+  });
+
+  test('keep no text of arguments that are JSON in a string', async () => {
+    const args = JSON.stringify({ file_path: 'a.ts', content: 'hunter2' });
+    const { calls, strings } = await readLines(
+      line('a', 100, { tools: [{ name: 'Write', args }] }),
+    );
+    expect(stringAt(strings, calls.args[0])).toBe('.ts');
+  });
+
+  test('that go on after the end of their session are pointed out', async () => {
+    const trace = await readLines(line('a', 100, { gap: 1, gapKind: 'end' }), line('a', 200));
+    expect(trace.warnings).toEqual(['Went on past 1 line with the gapKind end']);
   });
 
   test('may spell keys and values as other logs do', async () => {

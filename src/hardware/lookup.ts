@@ -33,7 +33,8 @@ function readConfig(path: string): unknown {
   const beside = join(dirname(path), 'hf_quant_config.json');
   if (!isRecord(config) || basename(path) !== 'config.json' || !existsSync(beside)) return config;
   const content = readJsonFile(beside);
-  return { quantization_config: isRecord(content) ? content.quantization : content, ...config };
+  const quantization = isRecord(content) ? content.quantization : content;
+  return { ...config, quantization_config: config.quantization_config ?? quantization };
 }
 
 /** By name, or from a JSON file that describes it. */

@@ -32,6 +32,7 @@ describe('a config.json', () => {
     ['multi-query', { multi_query: true }, (12 * LAYER) / 8],
     ['a head size of its own', { head_dim: 64 }, (12 * LAYER) / 2],
     ['a window not in use', { model_type: 'qwen2', sliding_window: 4096 }, 12 * LAYER],
+    ['a window longer than the model', { sliding_window: 262_144 }, 12 * LAYER],
     ['a window turned off', { sliding_window: 4096, use_sliding_window: false }, 12 * LAYER],
   ])('with %s', (_, fields, bytes) => {
     expect(size({ ...BASE, ...fields })).toMatchObject({
@@ -86,6 +87,33 @@ describe('a config.json', () => {
     expect(sizing.kvBytesPerTokenPerGpu).toBe(2 * 2 * 8 * 256 * 2);
   });
 
+  it.each([
+    [
+      'fields in sections',
+      {
+        num_key_value_heads: undefined,
+        intermediate_size: undefined,
+        attn_config: { kv_n_heads: 8 },
+        ffn_config: { ffn_hidden_size: 8192, moe_num_experts: 8, moe_top_k: 2 },
+      },
+      EXPERTS,
+    ],
+    [
+      'a null that hides no quantization',
+      { quantization_config: { quant_method: 'fp8' }, text_config: { quantization_config: null } },
+      { quantization_config: { quant_method: 'fp8' } },
+    ],
+    [
+      'a list of the layers with experts',
+      { ...EXPERTS, moe_layers_enum: '9,10,11' },
+      { ...EXPERTS, first_k_dense_replace: 9 },
+    ],
+    ['embeddings tied by default', { model_type: 'cohere' }, { tie_word_embeddings: true }],
+  ])('with %s is sized as its plain form is', (_, fields, plain) => {
+    const { memory, blockBytes } = size({ ...BASE, ...plain });
+    expect(size({ ...BASE, ...fields })).toMatchObject({ memory, blockBytes });
+  });
+
   it('gives its length as vLLM derives it', () => {
     const scaled = (type) => ({ type, factor: 4, original_max_position_embeddings: 16_384 });
     expect(size({ ...BASE, rope_scaling: scaled('yarn') }).maxModelLen).toBe(65_536);
@@ -133,6 +161,9 @@ describe('a config.json', () => {
     [{ ...BASE, layer_types: repeat(['novel']) }, /cannot size layers of type "novel"/],
     [{ ...BASE, layer_types: ['full_attention'] }, /types of 1 layers, but has 12/],
     [{ ...BASE, compress_ratios: [4, 128] }, /cannot size/],
+    [{ ...BASE, model_type: 'xlm-roberta' }, /with an encoder/],
+    [{ ...BASE, num_key_value_heads: null, gqa_kv_heads: 8 }, /gqa_kv_heads but no num_key_value/],
+    [{ ...BASE, num_sparse_experts: 8 }, /num_sparse_experts but no num_experts/],
     [{ ...BASE, num_experts: 8 }, /num_experts_per_tok/],
     [{ ...BASE, quantization_config: { quant_method: 'novel' } }, /give --quantization/],
   ])('is refused by its cause: %j', (config, cause) => {

@@ -93,6 +93,7 @@ const schema = z.object({
   shared_expert_intermediate_size: count,
   first_k_dense_replace: count,
   mlp_only_layers: layerList,
+  moe_layers_enum: z.string().nullish(),
   decoder_sparse_step: size,
   moe_layer_freq: z.union([wholeNumber(1, 4096), z.array(wholeNumber(0, 1))]).nullish(),
 
@@ -117,6 +118,8 @@ const SYNONYMS: Partial<Record<keyof Config, string[]>> = {
     'n_head_kv',
     'multi_query_group_num',
     'num_attention_groups',
+    'num_query_groups',
+    'kv_n_heads',
   ],
   head_dim: ['attention_head_dim', 'kv_channels'],
   layer_types: ['layers_block_type'],
@@ -154,9 +157,21 @@ const GEMMA_3 = {
 /** Multimodal models keep their language model's fields one level down. */
 const NESTED = ['text_config', 'llm_config', 'language_config'];
 
+/** DBRX and MPT sort some fields into these. */
+const SECTIONS = ['attn_config', 'ffn_config'];
+
+/** A model without these fields is dense and multi-head, unless it has them under an unknown name. */
+const LOOKALIKES = {
+  num_key_value_heads: /^(?!linear|swa|index)\w*(kv|key_value)\w*_heads?$/,
+  num_experts: /^(n|num|moe)_(\w+_)?experts?$/,
+};
+
 export function parseConfig(content: unknown, place: string): Config {
   if (!isRecord(content)) throw new InputError(`${place}: a model's config must be a JSON object`);
-  const given = { ...content, ...NESTED.map((key) => content[key]).find(isRecord) };
+  const nested = NESTED.map((key) => content[key]).find(isRecord);
+  const sections = SECTIONS.map((key) => content[key]).filter(isRecord);
+  const given: typeof content = Object.assign({}, ...sections, content, nested);
+  given.quantization_config ??= content.quantization_config;
   const fields: typeof given =
     given.model_type === 'gemma3_text' ? { ...GEMMA_3, ...given } : given;
   for (const [key, synonyms] of Object.entries(SYNONYMS)) {
@@ -168,7 +183,18 @@ export function parseConfig(content: unknown, place: string): Config {
       throw new InputError(`${place}: not the config.json of a transformer: it has no ${key}`);
     }
   }
+  refuseLookalikes(fields, place);
   return parseContent(schema, fields, place);
+}
+
+function refuseLookalikes(fields: Record<string, unknown>, place: string): void {
+  for (const [field, pattern] of Object.entries(LOOKALIKES)) {
+    if (fields[field] != null) continue;
+    const other = Object.keys(fields).find(
+      (key) => key.length < 64 && pattern.test(key) && Number(fields[key]) > 1,
+    );
+    if (other) throw new InputError(`${place}: has ${other} but no ${field}; add that to a copy`);
+  }
 }
 
 export function isRecord(value: unknown): value is Record<string, unknown> {

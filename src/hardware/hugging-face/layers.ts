@@ -77,6 +77,7 @@ function slidesAt(config: Config, layer: number): boolean {
   // Qwen's configs give a window that is in use only if they also say so.
   const inUse = config.use_sliding_window ?? !config.model_type.startsWith('qwen');
   if (!config.sliding_window || !inUse) return false;
+  if (config.sliding_window >= (config.max_position_embeddings ?? Infinity)) return false;
   const pattern = config.sliding_window_pattern ?? FULL_EVERY.get(config.model_type);
   if (typeof pattern === 'string') return pattern[layer % pattern.length] === 'L';
   return pattern ? (layer + 1) % pattern !== 0 : layer >= (config.max_window_layers ?? 0);

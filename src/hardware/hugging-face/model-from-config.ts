@@ -11,12 +11,16 @@ type Quantization = DeploymentSettings['quantization'];
 /** Families whose feed-forward layers have no gate, whatever their activation is called. */
 const UNGATED = /^(gpt2|gpt_bigcode|gpt_neox|gptj|opt|bloom|falcon|mpt|phi|starcoder2)$/;
 
+/** Families whose embeddings are tied unless the config says otherwise. */
+const TIED = /^(gemma|cohere|starcoder2|gpt2|gpt_bigcode|mpt|bloom)/;
+
 /** Reads the content of a Hugging Face config.json. `name` also stands in its error messages. */
 export function modelFromConfig(content: unknown, name: string, quantization: Quantization): Model {
   const config = parseConfig(content, name);
-  if (config.is_encoder_decoder || config.compress_ratios || config.block_configs) {
+  const hasEncoder = config.is_encoder_decoder || /bert/.test(config.model_type);
+  if (hasEncoder || config.compress_ratios || config.block_configs) {
     throw new InputError(
-      `${name}: cannot size encoder-decoder models, compressed attention or per-layer block_configs`,
+      `${name}: cannot size models with an encoder, compressed attention or per-layer block_configs`,
     );
   }
   const caveats: string[] = [];
@@ -35,7 +39,7 @@ export function modelFromConfig(content: unknown, name: string, quantization: Qu
     name,
     hidden: config.hidden_size,
     vocabulary: config.vocab_size ?? assume('vocab_size', 131_072),
-    tiedEmbeddings: config.tie_word_embeddings ?? config.model_type.startsWith('gemma'),
+    tiedEmbeddings: config.tie_word_embeddings ?? TIED.test(config.model_type),
     maxLength: maxLength(config) ?? assume('max_position_embeddings', 131_072),
     ...mixers,
     ...feedForward,
@@ -163,10 +167,14 @@ function countFeedForward(config: Config): { denseLayers: number; expertLayers: 
   const standalone = { denseLayers: listed('-', 'mlp'), expertLayers: listed('E', 'moe') };
   if (standalone.denseLayers + standalone.expertLayers > 0) return standalone;
   const { moe_layer_freq: frequency, num_hidden_layers: layers } = config;
+  const enumerated = config.moe_layers_enum
+    ? new Set(config.moe_layers_enum.split(',').map(Number))
+    : undefined;
   const hasExperts = (layer: number): boolean =>
     (config.num_experts ?? 0) > 1 &&
     layer >= (config.first_k_dense_replace ?? 0) &&
     !config.mlp_only_layers?.includes(layer) &&
+    (enumerated?.has(layer) ?? true) &&
     (layer + 1) % (config.decoder_sparse_step ?? 1) === 0 &&
     (Array.isArray(frequency) ? frequency[layer] === 1 : layer % (frequency ?? 1) === 0);
   const expertLayers = Array.from({ length: layers }, (_, i) => i).filter(hasExperts).length;

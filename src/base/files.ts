@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { fileError, InputError, messageOf } from './errors.js';
 
 type Chunk = string | Uint8Array;
@@ -20,6 +20,18 @@ export async function writeAtomically(
     await rename(partial, path);
   } catch (error) {
     await rm(partial, { force: true }).catch(() => {});
+    throw fileError(path, error);
+  }
+}
+
+/** Fails now, rather than after a long job, if files could not be written into this folder. */
+export function checkFolder(path: string): void {
+  let nearest = resolve(path);
+  while (!existsSync(nearest)) nearest = dirname(nearest);
+  if (!statSync(nearest).isDirectory()) throw new InputError(`${path}: a file is in the way`);
+  try {
+    accessSync(nearest, constants.W_OK);
+  } catch (error) {
     throw fileError(path, error);
   }
 }

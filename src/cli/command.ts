@@ -10,7 +10,8 @@ export interface Command<Schema extends z.ZodObject = z.ZodObject> {
   readonly operands?: { readonly usage: string; readonly help: string };
   /**
    * Each field is a flag and a key of the config file. Its `description` is the help text; its
-   * metadata may also give a `group` heading, a `placeholder` and a `short` flag.
+   * metadata may also give a `group` heading, a `placeholder`, a `short` flag, and a `oneOf` name
+   * that it shares with its alternatives.
    */
   readonly settings: Schema;
   readonly examples: readonly string[];
@@ -42,8 +43,10 @@ export async function runCommand(
     throw new InputError(`${cause}; see "kvsim ${name} --help"`);
   }
   const { config, ...given } = parser.opts();
-  const input = { ...(config === undefined ? {} : readConfig(config, flags)), ...given };
-  await command.run(parseSettings(command.settings, input), parser.args);
+  const stored = config === undefined ? {} : readConfig(config, flags);
+  const overridden = new Set(flags.filter(({ key }) => key in given).map(({ oneOf }) => oneOf));
+  for (const { key, oneOf } of flags) if (overridden.has(oneOf)) delete stored[key];
+  await command.run(parseSettings(command.settings, { ...stored, ...given }), parser.args);
 }
 
 function buildParser(name: string, summary: string, command: Command, flags: Flag[]): Parser {

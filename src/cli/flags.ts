@@ -7,6 +7,8 @@ export interface Flag {
   readonly usage: string;
   readonly help: string;
   readonly group: string;
+  /** Flags with the same value here are alternatives. */
+  readonly oneOf: string;
   readonly type: 'boolean' | 'number' | 'text';
   /** A list takes values separated by commas, and may be repeated. */
   readonly isList: boolean;
@@ -30,6 +32,7 @@ export function describeFlag(key: string, field: z.ZodType): Flag {
     usage: `${meta.short ? `-${meta.short}, ` : ''}${flagName(key)}${value}`,
     help: `${meta.description ?? ''}${notes.length > 0 ? ` (${notes.join('; ')})` : ''}`,
     group: String(meta.group ?? 'Options'),
+    oneOf: String(meta.oneOf ?? key),
     type,
     isList,
   };

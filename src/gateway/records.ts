@@ -28,6 +28,7 @@ export class SessionRecord implements Session {
 
   constructor(
     readonly id: number,
+    readonly hash: number,
     readonly parent: SessionRecord | undefined,
     readonly startedAt: number,
   ) {}

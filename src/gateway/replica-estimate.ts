@@ -10,6 +10,9 @@ export interface ReplicaSize {
 /** Unexpected misses show that something unseen takes room. Each costs trust, and hits restore it. */
 const TRUST = { lostPerMiss: 0.03, gainedPerHit: 0.002, least: 0.5 };
 
+/** A first hit beyond this is no system prefix: the session was under way before the gateway was. */
+const MOST_SHARED = { tokens: 32_768, ofCapacity: 1 / 8 };
+
 /**
  * What a proxy can tell of one replica's caches: an LRU of the contexts that it sent there,
  * corrected by the cached tokens that replies report.
@@ -121,8 +124,12 @@ export class ReplicaEstimate implements Replica {
     const { session } = ticket;
     // What a session's first request hits, it shares with others.
     const isFirst = session.finishedRequests === 0;
-    session.sharedTokens = isFirst ? cachedTokens : Math.min(session.sharedTokens, cachedTokens);
-    if (isFirst) this.sharedTokens += (cachedTokens - this.sharedTokens) >> 2;
+    const most = Math.min(MOST_SHARED.tokens, this.size.capacityTokens * MOST_SHARED.ofCapacity);
+    session.sharedTokens = Math.min(
+      isFirst ? Math.floor(most) : session.sharedTokens,
+      cachedTokens,
+    );
+    if (isFirst) this.sharedTokens += (session.sharedTokens - this.sharedTokens) >> 2;
     if (Number.isNaN(ticket.residentSince)) return;
     const expected = ticket.expectedCachedTokens - session.sharedTokens;
     if (cachedTokens - session.sharedTokens >= expected / 2) {

@@ -1,4 +1,5 @@
 import { Chain } from '../base/chain.js';
+import { mix32 } from '../base/random.js';
 import type { Gap } from '../policy/contract.js';
 import { FORECAST_HORIZON, type Predictor, type ToolCall } from '../predict/contract.js';
 import { PRIOR_FORECAST } from '../predict/prior.js';
@@ -16,9 +17,9 @@ export class SessionTable {
     private readonly onForget: (session: SessionRecord) => void,
   ) {}
 
-  open(parent: SessionRecord | undefined, now: number): SessionRecord {
+  open(parent: SessionRecord | undefined, now: number, key = this.opened): SessionRecord {
     while (this.size >= this.maxSessions && this.idle.oldest) this.forget(this.idle.oldest, now);
-    const session = new SessionRecord(this.opened++, parent, now);
+    const session = new SessionRecord(this.opened++, mix32(key), parent, now);
     this.size++;
     this.rest(session, now);
     return session;

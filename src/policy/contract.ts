@@ -38,6 +38,8 @@ export interface PolicyContext {
 export interface Session {
   /** Unique within a gateway, and rising in order of first appearance. */
   readonly id: number;
+  /** For placing it by hash. In a simulation it is the same under every policy, as `id` is not. */
+  readonly hash: number;
   /** For a sub-agent, the session that started it. */
   readonly parent: Session | undefined;
   readonly startedAt: number;

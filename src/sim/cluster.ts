@@ -38,7 +38,9 @@ export class Cluster {
   readonly marks: number[] = [];
   now = 0;
   private readonly replayer: Replayer<Conversation>;
-  private readonly gateway: Gateway<Job>;
+  private readonly gateway: Gateway<number>;
+  /** By agent's slot. A ticket carries only that number, since policies see tickets. */
+  private readonly jobs: Job[] = [];
   private readonly oracle: Oracle | undefined;
   private readonly callsOf: (request: number) => readonly ToolCall[];
   /** The end of each leap under way, and the replicas that are to begin one now. */
@@ -122,7 +124,8 @@ export class Cluster {
     }
     const seconds = this.now / MICROSECONDS;
     if (!agent.state || agent.state.session.forgotten) {
-      const session = gateway.openSession(agent.parent?.state?.session, seconds);
+      const key = agent.root.number ^ Math.imul(agent.subagent + 1, 0x9e3779b1);
+      const session = gateway.openSession(agent.parent?.state?.session, seconds, key);
       agent.state = { session, context: agent.state?.context };
     }
     const { session, context } = agent.state;
@@ -130,7 +133,8 @@ export class Cluster {
     const job = new Job(agent, agent.state, promptTokens, outputTokens, measured);
     const continues = promptTokens >= session.lastPromptTokens;
     const guess = this.guessPrompt(agent, promptTokens, continues ? session.contextTokens : 0);
-    job.ticket = gateway.arrive(session, guess, job, seconds, continues);
+    this.jobs[agent.slot] = job;
+    job.ticket = gateway.arrive(session, guess, agent.slot, seconds, continues);
   }
 
   /** A proxy knows a prompt's old part from the last reply's usage, and must guess the rest. */
@@ -187,20 +191,20 @@ export class Cluster {
     throw new PolicyFault(this.setup.policy.name, 'it sets timer after timer and sends too little');
   }
 
-  private createGateway(predictor: Predictor | undefined): Gateway<Job> {
+  private createGateway(predictor: Predictor | undefined): Gateway<number> {
     const { deployment, policy, policyContext } = this.setup;
     const size = {
       capacityTokens: deployment.kvTokens,
       hostCapacityTokens: deployment.hostBlocks * deployment.blockSize,
     };
     const own = this.guarded(() => policy.dispatch?.(policyContext));
-    return new Gateway<Job>({
+    return new Gateway<number>({
       policy: own ?? { route: sessionHash(), admit: sendAtOnce },
       predictor,
       replicas: new Array(deployment.replicas).fill(size),
       maxHold: policyContext.maxHold,
       maxSessions: Number.POSITIVE_INFINITY,
-      onSend: (ticket) => this.send(ticket.payload),
+      onSend: (ticket) => this.send(this.jobs[ticket.payload]),
       onFault: (error) => {
         throw error instanceof PolicyFault ? error : new PolicyFault(policy.name, error);
       },

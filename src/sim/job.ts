@@ -13,7 +13,7 @@ export interface Conversation {
 /** One request on its way through the gateway and an engine. Times are seconds. */
 export class Job {
   /** Set by the gateway's `arrive`. */
-  ticket!: Ticket<Job>;
+  ticket!: Ticket<number>;
   /** Set while it is in an engine's waiting queue, if a policy orders that. */
   waiting: Waiting | undefined = undefined;
   admittedAt = Number.NaN;

@@ -12,7 +12,7 @@ import type { Simulation } from './result.js';
 import { simulationSettings } from './settings.js';
 import { summarizeRun } from './summary.js';
 import { TimelineRecorder } from './timeline.js';
-import { runWarnings } from './warnings.js';
+import { backlogWarnings, runWarnings } from './warnings.js';
 import { planWorkload } from './workload.js';
 
 const UNLIMITED_BLOCKS = 2 ** 30;
@@ -86,6 +86,7 @@ export function simulateWith(
     timeline: timeline && { cache: timeline.cache, evictions: timeline.evictions },
     warnings: [
       ...setup.workload.warnings,
+      ...backlogWarnings(policy, setup.workload, cluster.ledger),
       ...runWarnings(trace, policy, deployment, cluster.ledger),
     ],
   };

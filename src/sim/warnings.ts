@@ -4,6 +4,7 @@ import type { Deployment } from '../hardware/deployment.js';
 import type { Policy } from '../policy/contract.js';
 import type { Trace } from '../trace/model.js';
 import type { Ledger } from './ledger.js';
+import type { Workload } from './workload.js';
 
 /** What a reader of the run's figures must know about the run itself. */
 export function runWarnings(
@@ -12,7 +13,7 @@ export function runWarnings(
   deployment: Deployment,
   ledger: Ledger,
 ): string[] {
-  const warnings = [];
+  const warnings: string[] = [];
   if (ledger.rejections.sessions > 0) warnings.push(rejectionWarning(ledger, deployment));
   if (ledger.count > 0 && ledger.sentByPolicy === 0) {
     warnings.push(`policy "${policy.name}" never admitted a request: each was sent at --max-hold`);
@@ -39,4 +40,29 @@ function rejectionWarning({ rejections }: Ledger, deployment: Deployment): strin
     `${plural(requests, 'request')} ${requests === 1 ? 'was' : 'were'} rejected. The longest has ` +
     `${formatCount(longest)} tokens and would fit with ${needs.filter(Boolean).join(' and ')}`
   );
+}
+
+/**
+ * Sessions that start at a rate do not wait for room. If they start faster than they end, the
+ * backlog grows for as long as the run lasts, and the figures depend on its length.
+ */
+export function backlogWarnings(
+  policy: Policy,
+  workload: Workload,
+  { sessionTimes }: Ledger,
+): string[] {
+  const { startTimes, measuredFrom } = workload;
+  if (!startTimes || measuredFrom === 0) return [];
+  const [from, to] = [startTimes[measuredFrom], startTimes[startTimes.length - 1]];
+  const meanLive = (begin: number, end: number): number => {
+    const overlap = (start: number, i: number): number =>
+      Math.max(0, Math.min(end, start + sessionTimes[i]) - Math.max(begin, start));
+    return startTimes.reduce((sum, start, i) => sum + overlap(start, i), 0) / (end - begin);
+  };
+  const [early, late] = [meanLive(from, (from + to) / 2), meanLive((from + to) / 2, to)];
+  if (!(late > 1.5 * early + 5)) return [];
+  return [
+    `no steady state under policy "${policy.name}": live sessions rise from ${formatCount(early)} to ` +
+      `${formatCount(late)} between the halves of the run, so lower --rate or draw more`,
+  ];
 }

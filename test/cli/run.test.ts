@@ -55,6 +55,30 @@ test("a config file takes the library's, the flags' and vLLM's spellings, and fl
   expect(config).toMatchObject({ policy: ['prefix'], gpuBlocks: 9e4, maxGap: 30, seed: 6 });
 });
 
+test("a flag for the load replaces the config file's kind of load", () => {
+  const path = join(scratchFolder(), 'config.json');
+  writeFileSync(path, JSON.stringify({ policy: 'vllm', concurrency: 5 }));
+  const { config } = runJson(SAMPLE, '--config', path, '--rate', '0.001');
+  expect([config.rate, config.concurrency]).toEqual([0.001, undefined]);
+});
+
+test('the table states rejections and the real load, and keeps long names below it', () => {
+  const mix = 'order=hrrn:eviction=cachewise:router=cache-aware';
+  const { stdout } = kvsim([
+    'run',
+    SAMPLE,
+    '--policy',
+    `vllm,${mix}`,
+    '--draw',
+    '3',
+    '--max-model-len',
+    '60000',
+  ]);
+  expect(stdout).toMatch(/^Load +3 sessions at once, 3 of 3 drawn/m);
+  expect(stdout).toMatch(/^Rejected +[\d,]+ requests \(\d+\.\d%\)/m);
+  expect(stdout).toMatch(new RegExp(`^\\[2\\] \\* .*^\\[2\\] ${mix}$`, 'ms'));
+});
+
 test('wrong input gives one line and exit status 2', () => {
   const folder = scratchFolder();
   const config = join(scratchFolder(), 'config.json');
@@ -73,6 +97,7 @@ test('wrong input gives one line and exit status 2', () => {
     [['run', SAMPLE, '--humans', 'drop'], /--humans must be one of keep, cut/],
     [['run', SAMPLE, '--concurency', '3'], /Did you mean --concurrency/],
     [['run', SAMPLE, '--config', config], /config\.json: unknown setting "concurency"/],
+    [['run', SAMPLE, '--out', 'LICENSE/report'], /LICENSE\/report: a file is in the way/],
     [['run'], /missing required argument/],
     [['walk'], /unknown command "walk"; choose from run, plan/],
   ];

@@ -60,6 +60,14 @@ describe('the cache estimate', () => {
     expect([turn(session, 400, 0, 100), turn(session, 300, 2)]).toEqual([0, 100]);
   });
 
+  test('does not take a session that was already warm for one long shared prefix', () => {
+    const { turn, arrive, open, replica } = setUp();
+    const session = open();
+    turn(session, 600, 0, 590);
+    arrive(session, 610, 2);
+    expect(replica.activeTokens).toBeGreaterThan(450);
+  });
+
   test('takes an unexpected miss to mean that everything older is gone too', () => {
     const { turn, open, replica } = setUp();
     const [a, b, c] = [open(), open(), open()];

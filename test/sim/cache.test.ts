@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import type { IdleContext, Policy } from '../../src/policy/contract.js';
 import { ROUTERS, sendAtOnce } from '../../src/policy/dispatch/routers.js';
 import { simulate } from '../../src/sim/simulate.js';
+import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
 import { byHand, inTraceOrder, traceOf, VLLM } from './support.js';
 
 const recorded = { arrivals: 'recorded' };
@@ -103,26 +104,34 @@ test('a pin holds back an admission until it expires', () => {
   expect(inTraceOrder(rows, 'admittedAt')).toEqual([0, 0, 31]);
 });
 
-test('a policy is shown no output length, gap length or content', () => {
-  const seen = new Set<string>();
-  const look = (value: unknown): number => {
-    if (typeof value !== 'object' || value === null) return 0;
-    for (const name of Object.keys(value)) seen.add(name);
+test('nothing that a policy can reach tells an output length, a gap length or the content', () => {
+  const names = new Set<string>();
+  const look = (shown: unknown): number => {
+    const reached = new Set([shown]);
+    for (const value of reached) {
+      if (typeof value !== 'object' || value === null) continue;
+      for (const [name, field] of Object.entries(value)) {
+        names.add(name);
+        reached.add(field);
+      }
+    }
     return 0;
   };
-  const policy = { name: 'nosy', order: () => ({ key: look }), eviction: () => ({ key: look }) };
-  byHand(
-    traceOf(
-      new Array(4).fill([
-        [160, 9, 1],
-        [200, 9],
-      ]),
-    ),
-    { gpuBlocks: 20 },
-    policy,
-  );
-  expect([...seen]).toEqual(expect.arrayContaining(['tokens', 'state']));
-  expect([...seen].filter((name) => /output|job|agent|branch|seconds/i.test(name))).toEqual([]);
+  const policy: Policy = {
+    name: 'nosy',
+    dispatch: () => ({ route: (request, replicas) => replicas[look(request)], admit: sendAtOnce }),
+    order: () => ({ key: look }),
+    eviction: () => ({ key: look }),
+  };
+  const turns: [number, number, number][] = [
+    [160, 9, 1],
+    [200, 9, 1],
+  ];
+  byHand(traceOf(new Array(4).fill(turns)), { gpuBlocks: 20 }, policy);
+  expect([...names]).toEqual(expect.arrayContaining(['promptTokens', 'tokens', 'state', 'calls']));
+  expect(
+    [...names].filter((name) => /output|job|^agent|branch|gapSeconds|trace/i.test(name)),
+  ).toEqual([]);
 });
 
 describe('replicas', () => {
@@ -146,6 +155,24 @@ describe('replicas', () => {
     expect(routed('cache-aware').hitRate).toBeGreaterThan(best - 0.03);
     expect(routed('round-robin').hitRate).toBeLessThan(best - 0.15);
     expect(routed('least-loaded').hitRate).toBeLessThan(best - 0.15);
+  });
+
+  test('sessions hash to the same replicas under every policy, whatever order they come in', () => {
+    const sessions = synthesizeTrace({ sessions: 60, minSessionRequests: 30 });
+    const reversed: Policy = {
+      name: 'newest',
+      order: () => ({ key: ({ arrivedAt }) => -arrivedAt }),
+    };
+    const [one, other] = [VLLM, reversed].map((policy) => {
+      const { rows } = simulate(sessions, policy, {
+        replicas: 3,
+        concurrency: 40,
+        gpuBlocks: 20_000,
+      });
+      return [inTraceOrder(rows, 'replica'), inTraceOrder(rows, 'session')];
+    });
+    expect(one[1]).not.toEqual(other[1]);
+    expect(one[0]).toEqual(other[0]);
   });
 
   test('each replica reports its own load', () => {

@@ -159,6 +159,12 @@ describe('the load', () => {
     expect(result.requests / 8000).toBeCloseTo(0.9, 1);
   });
 
+  test('says when sessions start faster than they end', () => {
+    const warningsAt = (rate: number) => byHand(trace, { rate, draw: 400, maxNumSeqs: 2 }).warnings;
+    expect(warningsAt(0.3)).toEqual([]);
+    expect(warningsAt(2)).toEqual([expect.stringContaining('no steady state under policy "vllm"')]);
+  });
+
   test('drops warm-up and drain from drawn sessions', () => {
     const { result, rows, warnings } = byHand(trace, { concurrency: 4, draw: 100 });
     // Sessions go in rounds of 7 s. Session 10 starts with the third, and the 25th is the last.

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { checkFolder } from '../../base/files.js';
 import { comparePolicies, compareSettings } from '../../experiment/compare.js';
 import { formatComparison } from '../../report/terminal/run.js';
 import type { Simulation } from '../../sim/result.js';
@@ -26,10 +27,11 @@ export default defineCommand({
   }),
   examples: [
     'kvsim run ~/.claude/projects --policy vllm,cachewise,keepwarm --concurrency 20',
-    'kvsim run trace.arrow --model qwen2.5-coder-32b --tp 2 --draw 1000 --out report',
+    'kvsim run trace.arrow --gpu h100 --tp 2 --draw 1000 --out report',
     'kvsim run trace.arrow --policy vllm,./mine.ts --replicas 8 --concurrency 100 --json',
   ],
   async run(settings, paths) {
+    if (settings.out) checkFolder(settings.out);
     const bar = new ProgressBar();
     const simulations: Simulation[] = [];
     try {

@@ -1,4 +1,3 @@
-import { mix32 } from '../../base/random.js';
 import type { DispatchPolicy, PolicyContext, Replica } from '../contract.js';
 
 export type Router = DispatchPolicy['route'];
@@ -19,12 +18,12 @@ export function leastLoaded(): Router {
   return (_request, replicas) => cheapest(replicas, requestsAt);
 }
 
-/** A session stays where its id first hashed to, for as long as that replica is healthy. */
+/** A session stays where it first hashed to, for as long as that replica is healthy. */
 export function sessionHash(): Router {
   return ({ session }, replicas) =>
     session.replica && replicas.includes(session.replica)
       ? session.replica
-      : replicas[mix32(session.id) % replicas.length];
+      : replicas[session.hash % replicas.length];
 }
 
 /**

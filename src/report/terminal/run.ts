@@ -10,11 +10,20 @@ import {
 import type { Comparison } from '../../sim/comparison.js';
 import type { RunResult } from '../../sim/result.js';
 
-/** More replicas than this are shown as a range. */
+/** With more replicas than this, only the least and the most busy are shown. */
 const MAX_REPLICA_ROWS = 16;
+/** A longer name would push the table past 100 columns, so it goes below, under a number. */
+const MAX_NAME_LENGTH = 20;
+const MARKS = { 'runs on stock vLLM': '', 'needs an engine patch': ' *', bound: ' †' };
+
+type Labelled = RunResult & { readonly label: string };
 
 export function formatComparison(comparison: Comparison): string {
-  const { deployment, results } = comparison;
+  const { deployment } = comparison;
+  const results = comparison.results.map((result, index) => ({
+    ...result,
+    label: result.policy.length > MAX_NAME_LENGTH ? `[${index + 1}]` : result.policy,
+  }));
   return [
     describeSetup(comparison),
     policyTable(results),
@@ -29,28 +38,44 @@ export function formatComparison(comparison: Comparison): string {
 function describeSetup({ config, deployment, trace, results: [first] }: Comparison): string {
   const { model, gpu, tp, replicas, kvTokens, hostBlocks, blockSize } = deployment;
   const origin = trace.synthetic ? 'synthetic' : trace.formats.join(', ');
+  const fleet = `${replicas > 1 ? `${replicas} replicas of ` : ''}${tp} x ${gpu}`;
   const host = hostBlocks > 0 ? ` + ${formatCompact(hostBlocks * blockSize)} on the host` : '';
-  const starts = config.arrivals
-    ? 'sessions at their recorded times'
-    : config.rate
-      ? `${config.rate} new sessions a second`
-      : `${plural(config.concurrency ?? 0, 'session')} at once`;
+  const atOnce = Math.min(config.concurrency ?? 0, config.draw ?? first.sessions);
   const meanPrompt = first.requests > 0 ? first.promptTokens / first.requests : 0;
-  const demand = ((config.concurrency ?? 0) * meanPrompt) / (kvTokens * replicas);
-  const lines = [
-    `Trace       ${plural(trace.sessions, 'session')}, ${plural(trace.requests, 'request')} (${origin})`,
-    `Deployment  ${model} on ${replicas > 1 ? `${replicas} replicas of ` : ''}${tp} x ${gpu}, ` +
-      `${formatCompact(kvTokens)} KV tokens${host}, ${deployment.stepCostSource} step time`,
-    `Load        ${starts}, ${config.draw ? `${formatCount(config.draw)} drawn, steady state` : 'each once'}, ` +
-      `gaps capped at ${config.maxGap} s, human waits ${config.humans === 'cut' ? 'cut' : 'kept'}`,
-    demand > 0 &&
-      `Pressure    at ${formatCompact(meanPrompt)} tokens a prompt, they need ${demand.toFixed(1)}x the GPU cache`,
-  ];
-  return lines.flatMap((line) => (line ? printable(line) : [])).join('\n');
+  const pressure = (atOnce * meanPrompt) / (kvTokens * replicas);
+  const rejectedShare = first.rejected / (first.rejected + first.requests);
+  const lines = {
+    Trace: `${plural(trace.sessions, 'session')}, ${plural(trace.requests, 'request')} (${origin})`,
+    Deployment: `${model} on ${fleet}, ${deployment.stepCostSource} step time`,
+    Cache: `${formatCompact(kvTokens)} tokens on the GPUs${host}${replicas > 1 ? ', in each replica' : ''}`,
+    Load: describeLoad(config, atOnce, first.sessions),
+    Pressure:
+      pressure > 0 &&
+      `at ${formatCompact(meanPrompt)} tokens a prompt, they need ${pressure.toFixed(1)}x the GPU cache`,
+    Rejected:
+      first.rejected > 0 &&
+      `${plural(first.rejected, 'request')} (${formatPercent(rejectedShare)}) never ran: their sessions grew too long`,
+  };
+  return Object.entries(lines)
+    .flatMap(([name, text]) => (text ? `${name.padEnd(12)}${printable(text)}` : []))
+    .join('\n');
 }
 
-function policyTable(results: readonly RunResult[]): string {
+function describeLoad(config: Comparison['config'], atOnce: number, measured: number): string {
+  const { arrivals, rate, draw, maxGap, humans } = config;
+  const paced = arrivals ? 'sessions at their recorded times' : `${rate} new sessions a second`;
+  return [
+    atOnce > 0 ? `${plural(atOnce, 'session')} at once` : paced,
+    draw ? `${formatCount(measured)} of ${formatCount(draw)} drawn are measured` : 'each once',
+    `gaps up to ${maxGap} s`,
+    `human waits ${humans === 'cut' ? 'cut' : 'kept'}`,
+  ].join(', ');
+}
+
+function policyTable(results: readonly Labelled[]): string {
   const [first] = results;
+  // In steady state, policies differ in how many requests are measured.
+  const evictionRate = ({ evictedBlocks, requests }: RunResult): number => evictedBlocks / requests;
   return formatTable(
     [
       'simulated\npolicy',
@@ -65,10 +90,10 @@ function policyTable(results: readonly RunResult[]): string {
       'longest\nwait',
     ],
     results.map((result) => [
-      `${result.policy}${MARKS[result.runsOn]}`,
+      `${result.label}${MARKS[result.runsOn]}`,
       formatPercent(result.hitRate),
       formatCompact(result.evictedBlocks),
-      ratio(result.evictedBlocks, first.evictedBlocks),
+      ratio(evictionRate(result), evictionRate(first)),
       formatSeconds(result.sessionLlmTime.mean),
       ratio(result.sessionLlmTime.mean, first.sessionLlmTime.mean),
       formatSeconds(result.ttft.mean),
@@ -79,18 +104,16 @@ function policyTable(results: readonly RunResult[]): string {
   );
 }
 
-const MARKS = { 'runs on stock vLLM': '', 'needs an engine patch': ' *', bound: ' †' };
-
 function ratio(value: number, base: number): string {
-  return base > 0 ? `${(value / base).toFixed(2)}x` : '-';
+  return Number.isFinite(value / base) ? `${(value / base).toFixed(2)}x` : '-';
 }
 
-function hostTable(results: readonly RunResult[]): string {
+function hostTable(results: readonly Labelled[]): string {
   const gibibytes = (bytes: number): string => formatCount(bytes / 2 ** 30);
   return formatTable(
     ['policy', 'GPU hits', 'host hits', 'GiB to host', 'GiB from host'],
     results.map((result) => [
-      result.policy,
+      result.label,
       formatPercent(result.gpuHitRate),
       formatPercent(result.hostHitRate),
       gibibytes(result.hostBytesStored),
@@ -99,16 +122,17 @@ function hostTable(results: readonly RunResult[]): string {
   );
 }
 
-function replicaTable(results: readonly RunResult[]): string {
-  const rows = results.flatMap(({ policy, replicas }) => {
+function replicaTable(results: readonly Labelled[]): string {
+  const rows = results.flatMap(({ label, replicas }) => {
     const named = replicas.map((replica, index) => ({ ...replica, name: `${index}` }));
     const byLoad = named.toSorted((a, b) => a.busy - b.busy);
+    const [least, most] = [byLoad[0], byLoad[byLoad.length - 1]];
     const extremes = [
-      { ...byLoad[0], name: `${byLoad[0].name} (least busy)` },
-      { ...byLoad[byLoad.length - 1], name: `${byLoad[byLoad.length - 1].name} (busiest)` },
+      { ...least, name: `${least.name} (least busy)` },
+      { ...most, name: `${most.name} (busiest)` },
     ];
     return (replicas.length > MAX_REPLICA_ROWS ? extremes : named).map((replica, row) => [
-      row === 0 ? policy : '',
+      row === 0 ? label : '',
       replica.name,
       formatCount(replica.requests),
       formatPercent(replica.busy),
@@ -118,13 +142,16 @@ function replicaTable(results: readonly RunResult[]): string {
   return formatTable(['policy', 'replica', 'requests', 'busy', 'hit rate'], rows, 2);
 }
 
-function notes(results: readonly RunResult[]): string {
-  const uses = (runsOn: RunResult['runsOn']): boolean =>
-    results.some((one) => one.runsOn === runsOn);
-  const lines = [
+function notes(results: readonly Labelled[]): string {
+  const labels = new Set(results.map(({ runsOn }) => runsOn));
+  const isPerRequest = results.some(({ requests }) => requests !== results[0].requests);
+  return [
     "Lower is better, except for the hit rate. LLM time is the sum of a session's request latencies.",
-    uses('needs an engine patch') && '* needs an engine patch',
-    uses('bound') && '† a bound, which no real system reaches',
-  ];
-  return lines.filter(Boolean).join('\n');
+    isPerRequest && 'Evictions are compared per measured request.',
+    labels.has('needs an engine patch') && '* needs an engine patch',
+    labels.has('bound') && '† a bound, which no real system reaches',
+    ...results.map(({ label, policy }) => label !== policy && `${label} ${printable(policy)}`),
+  ]
+    .filter(Boolean)
+    .join('\n');
 }

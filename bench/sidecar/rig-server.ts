@@ -3,6 +3,7 @@
  * sleeps for a fixed time and a time for each token.
  */
 import { join } from 'node:path';
+import { Client } from 'undici';
 import { flagName } from '../../src/base/settings.js';
 import { writeCalibration } from '../../src/hardware/calibration-file.js';
 import { type Server, startServer } from './processes.js';
@@ -20,8 +21,15 @@ export function startRig(scripts: string, installation: string): Promise<Server>
 }
 
 export async function emptyCache({ url }: Server): Promise<void> {
-  const response = await fetch(`${url}/reset_prefix_cache`, { method: 'POST' });
-  if (!response.ok) throw new Error(`${url} did not empty its cache`);
+  // A new connection: vLLM may have closed a pooled one while a simulation kept this process busy.
+  const client = new Client(url);
+  const { statusCode, body } = await client.request({
+    method: 'POST',
+    path: '/reset_prefix_cache',
+  });
+  await body.dump();
+  await client.close();
+  if (statusCode !== 200) throw new Error(`${url} did not empty its cache`);
 }
 
 /** The milliseconds of one decoding step, vLLM's own work included. */

@@ -71,6 +71,8 @@ test('against a cache that never fills, a replay measures what the simulation sa
   expect(result.measured.hitRate).toBeCloseTo(hitRate, 3);
   expect(result).toMatchObject({ policy: 'vllm', failed: 0, deployment: { gpuBlocks: 62_501 } });
   expect(worker.arrivals[0].headers.authorization).toBe('Bearer k');
+  // A connection that lay idle during the simulation may have been closed, and is not used again.
+  expect(worker.arrivals[1].socket).not.toBe(worker.arrivals[0].socket);
   expect(formatReplay(result)).toMatch(
     /synthetic.*Measured +Simulated.*Hit rate +\d+\.\d% +\d+\.\d%/s,
   );

@@ -27,22 +27,9 @@ export class Observer {
   }
 
   onOutcome(outcome: Outcome): void {
-    this.metrics.add(outcome);
     this.recorder?.add(outcome);
-    this.logRequest(outcome);
-    const { job, answer, verdict } = outcome;
-    const { session } = job.demand.conversation;
-    const fields = { worker: job.worker?.url, session: session.id };
-    if (verdict === 'unstable_prefix') {
-      this.warn('unstable prefix: the start of a growing prompt changes on every turn', {
-        ...fields,
-        cachedTokens: answer?.cachedTokens,
-      });
-    }
-    const isSilent = answer && !job.worker?.cache.reportsCachedTokens;
-    if (isSilent && session.finishedRequests >= REQUESTS_BEFORE_A_HIT) {
-      this.warn('no cached tokens are reported: vLLM needs --enable-prompt-tokens-details', fields);
-    }
+    // The client waits for the reply's last bytes, and need not wait for this.
+    setImmediate(() => this.report(outcome));
   }
 
   onFault(error: unknown): void {
@@ -60,6 +47,24 @@ export class Observer {
 
   close(): void {
     this.recorder?.close();
+  }
+
+  private report(outcome: Outcome): void {
+    this.metrics.add(outcome);
+    this.logRequest(outcome);
+    const { job, answer, verdict } = outcome;
+    const { session } = job.demand.conversation;
+    const fields = { worker: job.worker?.url, session: session.id };
+    if (verdict === 'unstable_prefix') {
+      this.warn('unstable prefix: the start of a growing prompt changes on every turn', {
+        ...fields,
+        cachedTokens: answer?.cachedTokens,
+      });
+    }
+    const isSilent = answer && !job.worker?.cache.reportsCachedTokens;
+    if (isSilent && session.finishedRequests >= REQUESTS_BEFORE_A_HIT) {
+      this.warn('no cached tokens are reported: vLLM needs --enable-prompt-tokens-details', fields);
+    }
   }
 
   private logRequest({ job, result, endedAt, answer, verdict }: Outcome): void {

@@ -28,10 +28,13 @@ export class Intake {
     const credential = [headers.authorization, headers['x-api-key'], headers['api-key']];
     const salt = [body.setting('cache_salt')].find((value) => typeof value === 'string');
     const model = body.setting('model');
-    const identity = pseudonyms.identify(pseudonyms.of(credential, salt), clientIds(headers, body));
+    const user = pseudonyms.of(credential);
+    const tenant = salt === undefined ? user : pseudonyms.of(user, salt);
+    const identity = pseudonyms.identify(tenant, clientIds(headers, body));
+    const head = outline.hashes[0].toString(36);
     const previous = this.stored.get(body.setting('previous_response_id'));
     const followed = previous?.conversation;
-    const follows = followed?.tenant === identity.tenant && !followed.session.forgotten;
+    const follows = followed?.tenant === tenant && !followed.session.forgotten;
     const conversation = follows ? followed : this.directory.resolve(identity, outline);
     return {
       kind: api.name,
@@ -41,8 +44,8 @@ export class Intake {
         : estimator.estimate(conversation, outline),
       fingerprint: follows ? undefined : conversation.latest,
       model: typeof model === 'string' ? model.slice(0, MAX_MODEL_NAME) : undefined,
-      client: pseudonyms.of(salt, outline.hashes[0]),
-      user: credential.some(Boolean) ? pseudonyms.of(credential) : undefined,
+      client: salt === undefined ? head : pseudonyms.of(head, salt),
+      user: credential.some(Boolean) ? user : undefined,
       pinned: previous?.worker,
     };
   }

@@ -51,6 +51,7 @@ export async function replay(original: Trace, options: ReplayOptions): Promise<R
     // First, so that a wrong setting shows before the server has been put to work.
     const { rows, deployment, warnings } = simulate(trace, policy, load);
     const workload = planWorkload(trace, load);
+    target.reconnect();
     const run = await new LiveDriver({
       trace,
       workload,

@@ -45,7 +45,7 @@ export class TargetError extends Error {
 
 /** The server that a trace is replayed against. */
 export class Target {
-  private readonly pool: Pool;
+  private pool: Pool;
   private readonly credential: Readonly<Record<string, string>>;
 
   constructor(
@@ -53,11 +53,13 @@ export class Target {
     apiKey: string | undefined,
   ) {
     this.credential = apiKey ? { authorization: `Bearer ${apiKey}` } : {};
-    this.pool = new Pool(address.origin, {
-      keepAliveTimeout: KEEP_ALIVE_MS,
-      headersTimeout: SILENCE_TIMEOUT_MS,
-      bodyTimeout: SILENCE_TIMEOUT_MS,
-    });
+    this.pool = poolFor(address);
+  }
+
+  /** The server may have closed idle connections unnoticed, while this process was busy. */
+  reconnect(): void {
+    void this.pool.destroy();
+    this.pool = poolFor(this.address);
   }
 
   /** The text at `path`, or nothing if the server does not give it. */
@@ -107,6 +109,14 @@ export class Target {
   close(): Promise<void> {
     return this.pool.destroy();
   }
+}
+
+function poolFor({ origin }: ServerAddress): Pool {
+  return new Pool(origin, {
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    headersTimeout: SILENCE_TIMEOUT_MS,
+    bodyTimeout: SILENCE_TIMEOUT_MS,
+  });
 }
 
 function bodyOf({ model, dialect, prompt, outputTokens }: CompletionRequest): object {

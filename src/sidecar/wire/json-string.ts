@@ -12,15 +12,14 @@ export function closingQuote(bytes: Buffer, view: DataView, start: number): numb
   if (near >= 0) return near;
   const first = bytes.indexOf(QUOTE, start + NEAR_BYTES);
   if (first < 0 || !isEscaped(bytes, first)) return first;
-  // Source code has too many quotes to stop at each, so go on four bytes at a time. A quote after
-  // exactly one backslash is escaped; any other deserves a closer look.
+  // Source code has too many quotes for a native search of each, so go on eight bytes at a time.
   let at = first + 1;
-  for (; at + 4 <= bytes.length; at += 4) {
-    const quotes = zeroBytes(view.getInt32(at, true) ^ FOUR_QUOTES);
-    const oneBack = zeroBytes(view.getInt32(at - 1, true) ^ FOUR_BACKSLASHES);
-    const twoBack = zeroBytes(view.getInt32(at - 2, true) ^ FOUR_BACKSLASHES);
-    if ((quotes & (~oneBack | twoBack)) === 0) continue;
-    const found = scan(bytes, at, at + 4);
+  for (; at + 8 <= bytes.length; at += 8) {
+    const low = zeroBytes(view.getInt32(at, true) ^ FOUR_QUOTES);
+    const high = zeroBytes(view.getInt32(at + 4, true) ^ FOUR_QUOTES);
+    if ((low | high) === 0) continue;
+    if (((low & ~escapedBytes(view, at)) | (high & ~escapedBytes(view, at + 4))) === 0) continue;
+    const found = scan(bytes, at, at + 8);
     if (found >= 0) return found;
   }
   return scan(bytes, at, bytes.length);
@@ -36,6 +35,12 @@ function isEscaped(bytes: Buffer, at: number): boolean {
   let backslashes = 0;
   while (bytes[at - backslashes - 1] === BACKSLASH) backslashes++;
   return backslashes % 2 === 1;
+}
+
+/** The top bit of each of the four bytes from `at` that follows exactly one backslash. */
+function escapedBytes(view: DataView, at: number): number {
+  const oneBack = zeroBytes(view.getInt32(at - 1, true) ^ FOUR_BACKSLASHES);
+  return oneBack & ~zeroBytes(view.getInt32(at - 2, true) ^ FOUR_BACKSLASHES);
 }
 
 /** The top bit of each byte of `word` that is zero. */

@@ -60,7 +60,9 @@ export class RequestBody {
       pieces.push(this.cursor.bytes.subarray(from, start), Buffer.from(text));
       from = end;
     }
-    return [...pieces, this.cursor.bytes.subarray(from)];
+    const [first, ...rest] = [...pieces, this.cursor.bytes.subarray(from)];
+    // Each piece is a write of its own, and what follows the first is mostly a few bytes.
+    return rest.length > 0 ? [first, Buffer.concat(rest)] : [first];
   }
 }
 

@@ -99,8 +99,10 @@ export class Call {
       await once(this.response, 'end');
       this.isWhole = true;
     } catch {
-      await turn();
+      this.isWhole = false;
     }
+    // The sidecar logs a request after it has answered.
+    await turn();
     return this;
   }
 }
@@ -142,7 +144,7 @@ export async function sidecarFor(workers, { clock = realClock(), ...options } = 
         const { openRequests, bodyBytes, leases } = sidecar.state();
         const seats = total('held') + total('inFlight') + total('activeTokens');
         return openRequests === 0 && bodyBytes === 0 && leases === 0 && seats === 0;
-      }),
+      }).then(() => turn()),
   };
 }
 

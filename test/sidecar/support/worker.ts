@@ -15,6 +15,7 @@ export class Arrival {
   readonly body;
   readonly headers;
   readonly path;
+  readonly socket;
   isClosed = false;
 
   constructor(
@@ -24,6 +25,7 @@ export class Arrival {
   ) {
     this.body = JSON.parse(bytes.toString());
     this.headers = request.headers;
+    this.socket = request.socket;
     this.path = request.url.split('?')[0];
     response.on('close', () => {
       this.isClosed = true;

@@ -66,6 +66,12 @@ const MOST_RUNS = 200;
 /** A coefficient that could move by more than about half is not determined. */
 const MOST_SLACK = 0.4;
 
+/** Median errors beyond which a fit is poor. Latency is mostly decoding, so it hides a wrong prefill. */
+const MOST_ERRORS = [
+  { metric: 'latency', label: 'latencies', most: 0.15 },
+  { metric: 'ttft', label: 'TTFTs', most: 0.4 },
+] as const;
+
 /** Scales the catalogue's step time until the engine repeats measured runs; see `readTimings`. */
 export function calibrate(
   timings: readonly TimedRun[],
@@ -211,10 +217,13 @@ function mismatches(run: TimedRun, deployment: Deployment): string[] {
 
 function poorFit(heldOut: readonly HeldOutError[]): string[] {
   if (heldOut.length === 0) return ['the runs are too short to hold out any timed request'];
-  const error = heldOut.find(({ metric }) => metric === 'latency')?.calibrated.median ?? 0;
-  if (error <= 0.15) return [];
+  const misses = MOST_ERRORS.flatMap(({ metric, label, most }) => {
+    const error = heldOut.find((held) => held.metric === metric)?.calibrated.median ?? 0;
+    return error > most ? [`${label} by ${formatPercent(error)}`] : [];
+  });
+  if (misses.length === 0) return [];
   return [
-    `the fit misses held-out latencies by ${formatPercent(error)}; check that the flags are the ` +
+    `the fit misses held-out ${misses.join(' and ')}; check that the flags are the ` +
       "server's, that it served nothing else, and that benchmark prompts did not repeat",
   ];
 }

@@ -70,6 +70,14 @@ describe('calibrate', () => {
     expect(spoilt.warnings.join()).toContain('misses held-out latencies');
   });
 
+  it('warns of a fit that misses first tokens, however well it has the latencies', () => {
+    const [run] = runsOf(truth, [{ count: 16, prompt: 200, output: 500, concurrency: 1 }]);
+    const requests = run.requests.map((request, r) =>
+      isHeldOut(run, r) ? { ...request, ttft: request.ttft / 3 } : request,
+    );
+    expect(calibrate([{ ...run, requests }], SERVER).warnings[0]).toMatch(/misses held-out TTFTs/);
+  });
+
   it('fits a trace of agent sessions, with their cache hits', async () => {
     const trace = synthesizeTrace({ sessions: 6, seed: 1 });
     const deployment = { ...catalogue, stepCost: truth, maxModelLen: 2 ** 30 };

@@ -190,7 +190,7 @@ describe("TraceLab's CSV", () => {
     [replayCsv.replace('a,1,', 'a,0,'), ':3: session a has round_idx 0 twice'],
     [replayCsv.replace(',20000,0', ''), ":3: has 5 of the header's 7 columns"],
     [
-      replayCsv.replaceAll(',', ';').replace('1500.5', '1500').replace('20000', '20.000'),
+      replayCsv.replaceAll(',', ';').replace(/\.\d+/g, '').replace('20000', '20.000'),
       ':3: tool_wait_after_ms "20.000" may be',
     ],
     [`${header}\n`, 'holds no requests'],

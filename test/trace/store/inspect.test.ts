@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { formatInspection } from '../../../src/report/terminal/inspect.js';
+import { DEFAULT_CONCURRENCY } from '../../../src/sim/settings.js';
 import { TraceBuilder } from '../../../src/trace/builder.js';
 import { inspectTrace } from '../../../src/trace/index.js';
 import { spreadOf } from '../../../src/trace/stats/spread.js';
@@ -68,6 +69,11 @@ const line = (session, promptTokens, arrival, more = {}) => ({
   arrival,
   latency: 10,
   ...more,
+});
+
+test('the load is that of a run, unless one is given', async () => {
+  const summary = inspectTrace(await readLines(line('a', 100, 0)));
+  expect(summary.hitRateByCacheSize.concurrency).toBe(DEFAULT_CONCURRENCY);
 });
 
 test('counts, gaps and timeouts of a known trace', async () => {

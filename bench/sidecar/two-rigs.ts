@@ -7,11 +7,13 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { cpus, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
+import { mix32 } from '../../src/base/random.js';
 import { formatTable } from '../../src/base/table.js';
 import { formatCount, formatPercent, formatSeconds } from '../../src/base/text.js';
-import { resolvePolicy } from '../../src/policy/resolve.js';
+import type { Policy } from '../../src/policy/contract.js';
+import { sendAtOnce } from '../../src/policy/dispatch/routers.js';
 import { type ReplayResult, replayTrace } from '../../src/sidecar/index.js';
-import { figuresOf, simulatedRows } from '../../src/sidecar/replay/figures.js';
+import { figuresOf, type ReplayFigures, simulatedRows } from '../../src/sidecar/replay/figures.js';
 import { scaleTrace } from '../../src/sidecar/replay/scale.js';
 import { simulate } from '../../src/sim/simulate.js';
 import { readTrace } from '../../src/trace/read.js';
@@ -22,6 +24,7 @@ const SCALE = 32;
 const MAX_GAP = 600;
 const MAX_HOLD = 240 / SCALE;
 const DRAW = 600;
+const HASHES = 12;
 const LIGHT_SESSIONS = 8;
 const SECONDS = { light: 60, knee: 180, double: 180 };
 /** The hit rate starts to fall at the first load, in these steps, that costs it five points. */
@@ -38,22 +41,37 @@ if (positionals.length !== 3)
   throw new Error("give a trace, the rig's scripts and its installation");
 const [tracePath, scripts, installation] = positionals;
 const trace = await readTrace(tracePath);
+const scaled = scaleTrace(trace, SCALE, SCALE);
 const folder = mkdtempSync(join(tmpdir(), 'kvsim-'));
 
 type RigSettings = Awaited<ReturnType<typeof rigSettings>>;
 
-/** By simulation, over several seeds. The `knee` load then shows it on the rigs. */
-async function findKnee(rig: RigSettings): Promise<number> {
-  const scaled = scaleTrace(trace, SCALE, SCALE);
-  const policy = await resolvePolicy('vllm');
+/** Routes by the hash of a session's number plus `salt`, and holds nothing. 0 is the `vllm` preset. */
+function simulateHashing(
+  rig: RigSettings,
+  load: { concurrency: number; seed: number },
+  salt = 0,
+): ReplayFigures {
+  const policy: Policy = {
+    name: 'hashing',
+    dispatch: () => ({
+      route: ({ session }, replicas) => replicas[mix32(session.id + salt) % replicas.length],
+      admit: sendAtOnce,
+    }),
+  };
   const { blocks: gpuBlocks, maxModelLen } = RIG;
   const base = { ...rig, replicas: 2, gpuBlocks, maxModelLen, draw: DRAW, maxGap: MAX_GAP / SCALE };
+  const { rows } = simulate(scaled, policy, { ...base, ...load });
+  return figuresOf(simulatedRows(rows, SECONDS.double), SECONDS.double);
+}
+
+/** By simulation, over several seeds. The `knee` load then shows it on the rigs. */
+function findKnee(rig: RigSettings): number {
   const hitRateAt = (concurrency: number): number =>
-    KNEE.seeds.reduce((sum, seed) => {
-      const { rows } = simulate(scaled, policy, { ...base, concurrency, seed });
-      const { hitRate } = figuresOf(simulatedRows(rows, SECONDS.knee), SECONDS.knee);
-      return sum + (hitRate ?? 0) / KNEE.seeds.length;
-    }, 0);
+    KNEE.seeds.reduce(
+      (sum, seed) => sum + (simulateHashing(rig, { concurrency, seed }).hitRate ?? 0),
+      0,
+    ) / KNEE.seeds.length;
   const floor = hitRateAt(LIGHT_SESSIONS) - KNEE.fall;
   let sessions = LIGHT_SESSIONS + KNEE.step;
   while (sessions < DRAW && hitRateAt(sessions) > floor) sessions += KNEE.step;
@@ -94,11 +112,18 @@ try {
   while (rigs.length < 2) rigs.push(await startRig(scripts, installation));
   const stepMs = await measureStepMs(rigs[0]);
   const rig = await rigSettings(folder, stepMs);
-  const knee = await findKnee(rig);
+  const knee = findKnee(rig);
   console.log(
     `${cpus().length} cores; a step takes ${stepMs.toFixed(1)} ms; the knee is at ${knee} sessions`,
   );
   const sessions = { light: LIGHT_SESSIONS, knee, double: 2 * knee };
+  const overload = { concurrency: sessions.double, seed: Number(values.seed) };
+  const spread = Array.from({ length: HASHES }, (_, salt) => {
+    const { requests, hitRate } = simulateHashing(rig, overload, salt);
+    return [salt, requests].map(formatCount).concat(formatPercent(hitRate ?? 0));
+  });
+  console.log(`\nSimulated without holding at ${sessions.double} sessions, under other hashes:`);
+  console.log(formatTable(['hash', 'requests', 'hit rate'], spread));
   for (const name of values.loads.split(',') as (keyof typeof sessions)[]) {
     const load = { concurrency: sessions[name], duration: SECONDS[name] };
     const rows: string[][] = [];

@@ -71,8 +71,6 @@ test('against a cache that never fills, a replay measures what the simulation sa
   expect(result.measured.hitRate).toBeCloseTo(hitRate, 3);
   expect(result).toMatchObject({ policy: 'vllm', failed: 0, deployment: { gpuBlocks: 62_501 } });
   expect(worker.arrivals[0].headers.authorization).toBe('Bearer k');
-  // A connection that lay idle during the simulation may have been closed, and is not used again.
-  expect(worker.arrivals[1].socket).not.toBe(worker.arrivals[0].socket);
   expect(formatReplay(result)).toMatch(
     /synthetic.*Measured +Simulated.*Hit rate +\d+\.\d% +\d+\.\d%/s,
   );
@@ -83,27 +81,31 @@ test('through a sidecar, its policy is simulated, and it sees sessions and tool 
   const sidecar = await sidecarFor(workers, { policy: 'progress-ttl' });
   const result = await replayTrace(trace, { target: sidecar.url, ...QUICK, concurrency: 4 });
   expect(result).toMatchObject({ policy: 'progress-ttl', deployment: { replicas: 2 } });
-  const [_probe, ...requests] = sidecar.requests();
+  await sidecar.idle();
+  const requests = sidecar.requests();
   expect(new Set(requests.map(({ session }) => session)).size).toBe(trace.sessions.count);
   expect(requests.reduce((sum, { toolCalls }) => sum + toolCalls, 0)).toBe(trace.calls.count);
 });
 
 test('a server that takes only text gets text', async () => {
   const worker = await fakeWorker();
+  worker.hasMetrics = false;
   worker.onArrival = (arrival) =>
     typeof arrival.body.prompt === 'string'
       ? arrival.answer()
       : arrival.open('text/plain', 400).end();
   const { measured, warnings } = await replayTrace(trace, { target: worker.url, ...QUICK });
   expect(measured).toMatchObject({ requests: trace.requests.count, hitRate: null });
+  // The probes' connections lay idle during the simulation, and may have been closed.
+  const probed = worker.arrivals.slice(0, 3).map(({ socket }) => socket);
+  expect(probed).not.toContain(worker.arrivals[3].socket);
   expect(warnings.join()).toMatch(/refuses token ids.*no cached tokens/);
 });
 
 test('a replay stops on time, and tells of the requests that failed or were left open', async () => {
   const worker = await fakeWorker();
   worker.onArrival = (arrival) => {
-    if (worker.arrivals.length === 1) arrival.answer();
-    if (worker.arrivals.length === 2)
+    if (worker.arrivals.length === 1)
       arrival.open('text/plain', 500).end('{"error":{"message":"Full"}}');
   };
   const result = await replayTrace(trace, {

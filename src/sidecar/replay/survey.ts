@@ -39,7 +39,8 @@ export async function survey(target: Target, modelName: string | undefined): Pro
   const maxHold = numberOf(state?.maxHold);
   return {
     model,
-    dialect: await findDialect(target, model),
+    // A probe would be a sidecar's first session, and shift every later one's hash.
+    dialect: caches.length > 0 ? 'vllm' : await findDialect(target, model),
     maxModelLen: countOf(models.find(({ id }) => id === model)?.max_model_len) || undefined,
     replicas: caches.length || undefined,
     gpuBlocks: label('num_gpu_blocks'),

@@ -1,18 +1,18 @@
-/** How much faster a sweep is on two threads than on one. Usage: tsx bench/experiment/sweep.ts */
+/** A sweep on two threads against one. Usage: tsx bench/experiment/sweep.ts [ROUNDS] */
 import { isDeepStrictEqual } from 'node:util';
 import { formatTable } from '../../src/base/table.js';
 import { sweep } from '../../src/experiment/sweep/sweep.js';
 import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
 
-const ROUNDS = 3;
+const ROUNDS = Number(process.argv[2] ?? 3);
 const TARGET = 1.7;
 
 const trace = synthesizeTrace({ sessions: 300, seed: 1 });
 const grid = {
   policy: ['vllm', 'cachewise', 'keepwarm'],
   concurrency: [4, 8, 16, 32],
-  draw: 1000,
-  seeds: 4,
+  draw: 700,
+  seeds: 6,
 };
 
 async function timed(workers: number): Promise<{ wall: number; cpu: number; rows: unknown }> {
@@ -36,5 +36,5 @@ console.log(
     0,
   ),
 );
-const median = rounds.map((row) => row[4]).sort((a, b) => a - b)[ROUNDS >> 1];
+const median = rounds.map((row) => row[4]).sort((a, b) => a - b)[(ROUNDS - 1) >> 1];
 console.log(`\nMedian speed-up ${median.toFixed(2)} (target ${TARGET}), with identical rows.`);

@@ -6,6 +6,14 @@ export function printable(text: string): string {
   );
 }
 
+/**
+ * A spreadsheet would run text that starts like a formula, even after a semicolon where that is
+ * its separator. An apostrophe keeps it text.
+ */
+export function inertInSpreadsheets(text: string): string {
+  return text.replace(/^(?=[\t\r])|(^|;)(?=[\s"]*[=+\-@])/g, "$1'");
+}
+
 /** 1234567 → "1,234,567". */
 export function formatCount(count: number): string {
   return Math.round(count).toLocaleString('en-US');
@@ -29,6 +37,12 @@ export function formatCompact(count: number): string {
   if (count >= 1e9) return `${threeDigits(count / 1e9)}G`;
   if (count >= 1e6) return `${threeDigits(count / 1e6)}M`;
   return count >= 1e4 ? `${threeDigits(count / 1e3)}k` : formatCount(count);
+}
+
+export function formatDollars(dollars: number): string {
+  const digits = dollars > 0 && dollars < 0.1 ? 3 : 2;
+  const places = { minimumFractionDigits: digits, maximumFractionDigits: digits };
+  return `$${dollars.toLocaleString('en-US', places)}`;
 }
 
 /** (1, "request") → "1 request"; (2000, "request") → "2,000 requests". */

@@ -26,8 +26,14 @@ export function printWarnings(warnings: readonly string[]): void {
   for (const warning of warnings) console.error(`warning: ${printable(warning)}`);
 }
 
+/** Gives `job` a progress bar, which is gone by the time that its result or its error is shown. */
+export function withProgress<T>(job: (bar: ProgressBar) => Promise<T>): Promise<T> {
+  const bar = new ProgressBar();
+  return job(bar).finally(() => bar.clear());
+}
+
 /** A bar with the time left, on standard error. It draws nothing unless that is a terminal. */
-export class ProgressBar {
+class ProgressBar {
   private readonly startedAt = Date.now();
   private drawnAt = 0;
 

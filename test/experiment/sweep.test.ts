@@ -116,6 +116,10 @@ describe('a sweep', () => {
     },
   );
 
+  it('keeps a formula after a semicolon as text, for spreadsheets that split there', () => {
+    expect(parse(`${csvCell('a;=cmd')}\n`)).toEqual([["a;'=cmd"]]);
+  });
+
   it('shares the trace between threads unchanged', () => {
     const shared = inSharedMemory(trace);
     expect(shared.requests.promptTokens.buffer).toBeInstanceOf(SharedArrayBuffer);

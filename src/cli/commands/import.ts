@@ -1,16 +1,13 @@
 import { z } from 'zod';
-import { readSettings, readTrace } from '../../trace/read.js';
+import { readSettings } from '../../trace/read.js';
 import { anonymizeTrace } from '../../trace/store/anonymize.js';
 import { checkTarget } from '../../trace/store/write.js';
 import { defineCommand } from '../command.js';
-import { ProgressBar } from '../output.js';
 import { saveSettings, saveTrace } from '../save-trace.js';
+import { readWithProgress, traceOperands } from '../traces.js';
 
 export default defineCommand({
-  operands: {
-    usage: '<trace...>',
-    help: 'files or folders of any known format; - is standard input',
-  },
+  operands: traceOperands,
   settings: readSettings.extend({
     ...saveSettings,
     anonymize: z.boolean().default(false).meta({
@@ -24,9 +21,7 @@ export default defineCommand({
   ],
   async run({ hashBlockSize, anonymize, out, json }, paths) {
     checkTarget(out, paths);
-    const bar = new ProgressBar();
-    const onProgress = (fraction: number): void => bar.update('reading', fraction);
-    const trace = await readTrace(paths, { hashBlockSize, onProgress }).finally(() => bar.clear());
+    const trace = await readWithProgress(paths, hashBlockSize);
     await saveTrace(anonymize ? anonymizeTrace(trace) : trace, out, json);
   },
 });

@@ -1,30 +1,21 @@
+import { checkFolder } from '../../base/files.js';
 import { formatInspection } from '../../report/terminal/inspect.js';
-import { readSettings, readTrace } from '../../trace/read.js';
+import { readSettings } from '../../trace/read.js';
 import { inspectSettings, inspectTrace } from '../../trace/stats/inspect.js';
 import { defineCommand } from '../command.js';
-import {
-  jsonSetting,
-  outSetting,
-  ProgressBar,
-  printJson,
-  printReportPath,
-  printWarnings,
-} from '../output.js';
+import { jsonSetting, outSetting, printJson, printReportPath, printWarnings } from '../output.js';
+import { readWithProgress, traceOperands } from '../traces.js';
 
 export default defineCommand({
-  operands: {
-    usage: '<trace...>',
-    help: 'files or folders of any known format; - is standard input',
-  },
+  operands: traceOperands,
   settings: inspectSettings.extend({ ...readSettings.shape, json: jsonSetting, out: outSetting }),
   examples: [
     'kvsim inspect ~/.claude/projects',
     'kvsim inspect trace.arrow --concurrency 64 --out report',
   ],
   async run({ concurrency, maxGap, hashBlockSize, json, out }, paths) {
-    const bar = new ProgressBar();
-    const onProgress = (fraction: number): void => bar.update('reading', fraction);
-    const trace = await readTrace(paths, { hashBlockSize, onProgress }).finally(() => bar.clear());
+    if (out) checkFolder(out);
+    const trace = await readWithProgress(paths, hashBlockSize);
     const summary = inspectTrace(trace, { concurrency, maxGap });
     printWarnings(summary.warnings);
     if (json) printJson(summary);

@@ -1,22 +1,23 @@
 import { join } from 'node:path';
-import { writeAtomically } from '../../base/files.js';
+import { checkFolder, writeAtomically } from '../../base/files.js';
 import { plan } from '../../experiment/plan/plan.js';
 import { planSettings } from '../../experiment/plan/settings.js';
 import { formatPlan } from '../../report/terminal/plan.js';
-import { readSettings, readTrace } from '../../trace/read.js';
+import { readSettings } from '../../trace/read.js';
 import { inspectTrace } from '../../trace/stats/inspect.js';
 import { defineCommand } from '../command.js';
 import {
   jsonSetting,
   outSetting,
-  ProgressBar,
   printJson,
   printReportPath,
   printWarnings,
+  withProgress,
 } from '../output.js';
+import { readWithProgress, traceOperands } from '../traces.js';
 
 export default defineCommand({
-  operands: { usage: '<trace...>', help: 'files or folders of any known format' },
+  operands: traceOperands,
   settings: planSettings.extend({ ...readSettings.shape, json: jsonSetting, out: outSetting }),
   examples: [
     'kvsim plan ~/.claude/projects --policy vllm,cachewise,keepwarm',
@@ -24,15 +25,13 @@ export default defineCommand({
     'kvsim plan trace.arrow --sessions 80 --ttft p90=2s,p99=20s --tpot 50ms --price h200=3.20',
   ],
   async run({ json, out, hashBlockSize, ...settings }, paths) {
-    const reading = new ProgressBar();
-    const trace = await readTrace(paths, {
-      hashBlockSize,
-      onProgress: (done) => reading.update('reading', done),
-    }).finally(() => reading.clear());
-    const bar = new ProgressBar();
-    const result = await plan(trace, settings, {
-      onProgress: (done) => bar.update('searching', done),
-    }).finally(() => bar.clear());
+    if (out) checkFolder(out);
+    const trace = await readWithProgress(paths, hashBlockSize);
+    const result = await withProgress((bar) =>
+      plan(trace, settings, {
+        onProgress: (done) => bar.update('searching', done),
+      }),
+    );
 
     if (json) printJson(result);
     else {

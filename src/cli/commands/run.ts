@@ -3,22 +3,20 @@ import { checkFolder } from '../../base/files.js';
 import { comparePolicies, compareSettings } from '../../experiment/compare.js';
 import { formatComparison } from '../../report/terminal/run.js';
 import type { Simulation } from '../../sim/result.js';
-import { readSettings, readTrace } from '../../trace/read.js';
+import { readSettings } from '../../trace/read.js';
 import { defineCommand } from '../command.js';
 import {
   jsonSetting,
   outSetting,
-  ProgressBar,
   printJson,
   printReportPath,
   printWarnings,
+  withProgress,
 } from '../output.js';
+import { readWithProgress, traceOperands } from '../traces.js';
 
 export default defineCommand({
-  operands: {
-    usage: '<trace...>',
-    help: 'files or folders of any known format; - for standard input',
-  },
+  operands: traceOperands,
   settings: z.object({
     ...compareSettings.shape,
     ...readSettings.shape,
@@ -32,25 +30,20 @@ export default defineCommand({
   ],
   async run(settings, paths) {
     if (settings.out) checkFolder(settings.out);
-    const bar = new ProgressBar();
+    const trace = await readWithProgress(paths, settings.hashBlockSize);
     const simulations: Simulation[] = [];
-    try {
-      const onProgress = (done: number): void => bar.update('reading', done);
-      const trace = await readTrace(paths, { ...settings, onProgress });
-      const comparison = await comparePolicies(trace, settings, {
+    const comparison = await withProgress((bar) =>
+      comparePolicies(trace, settings, {
         timeline: settings.out !== undefined,
         onProgress: (policy, done) => bar.update(`simulating ${policy}`, done),
         onSimulation: (simulation) => settings.out && simulations.push(simulation),
-      });
-      bar.clear();
-      printWarnings(comparison.warnings);
-      if (settings.json) printJson(comparison);
-      else console.log(formatComparison(comparison));
-      if (!settings.out) return;
-      const { writeRunReport } = await import('../../report/write.js');
-      printReportPath(await writeRunReport(settings.out, comparison, simulations, trace), settings);
-    } finally {
-      bar.clear();
-    }
+      }),
+    );
+    printWarnings(comparison.warnings);
+    if (settings.json) printJson(comparison);
+    else console.log(formatComparison(comparison));
+    if (!settings.out) return;
+    const { writeRunReport } = await import('../../report/write.js');
+    printReportPath(await writeRunReport(settings.out, comparison, simulations, trace), settings);
   },
 });

@@ -1,22 +1,24 @@
+import { checkFolder } from '../../base/files.js';
 import { formatCount, plural, printable } from '../../base/text.js';
 import { writeSweep } from '../../experiment/sweep/files.js';
 import { sweepSettings } from '../../experiment/sweep/settings.js';
 import { sweep } from '../../experiment/sweep/sweep.js';
 import { formatFailures, formatSweep } from '../../report/terminal/sweep.js';
-import { readSettings, readTrace } from '../../trace/read.js';
+import { readSettings } from '../../trace/read.js';
 import { inspectTrace } from '../../trace/stats/inspect.js';
 import { defineCommand } from '../command.js';
 import {
   jsonSetting,
   outSetting,
-  ProgressBar,
   printJson,
   printReportPath,
   printWarnings,
+  withProgress,
 } from '../output.js';
+import { readWithProgress, traceOperands } from '../traces.js';
 
 export default defineCommand({
-  operands: { usage: '<trace...>', help: 'files or folders of any known format' },
+  operands: traceOperands,
   settings: sweepSettings.extend({
     ...readSettings.shape,
     json: jsonSetting,
@@ -31,20 +33,18 @@ export default defineCommand({
     'kvsim sweep trace.arrow --config grid.json --queue redis://127.0.0.1:6379 --out sweep',
   ],
   async run({ json, out, hashBlockSize, ...settings }, paths) {
-    const reading = new ProgressBar();
-    const trace = await readTrace(paths, {
-      hashBlockSize,
-      onProgress: (done) => reading.update('reading', done),
-    }).finally(() => reading.clear());
-    const bar = new ProgressBar();
-    const result = await sweep(trace, settings, {
-      resumeIn: out,
-      onProgress: (done) => bar.update('simulating', done),
-      onNote: (note) => {
-        bar.clear();
-        console.error(printable(note));
-      },
-    }).finally(() => bar.clear());
+    if (out) checkFolder(out);
+    const trace = await readWithProgress(paths, hashBlockSize);
+    const result = await withProgress((bar) =>
+      sweep(trace, settings, {
+        resumeIn: out,
+        onProgress: (done) => bar.update('simulating', done),
+        onNote: (note) => {
+          bar.clear();
+          console.error(printable(note));
+        },
+      }),
+    );
 
     if (json) printJson(result);
     else {

@@ -1,19 +1,21 @@
 import { existsSync, realpathSync, statSync } from 'node:fs';
-import { extname, join } from 'node:path';
+import { dirname, extname, join } from 'node:path';
 import { z } from 'zod';
 import { InputError } from '../../base/errors.js';
+import { checkFolder } from '../../base/files.js';
 import { formatTable } from '../../base/table.js';
 import { formatPercent, plural, printable } from '../../base/text.js';
 import { writePredictorModel } from '../../predict/model.js';
 import { type HeldOutScores, trainPredictors, trainSettings } from '../../predict/train.js';
-import { readSettings, readTrace } from '../../trace/read.js';
+import { readSettings } from '../../trace/read.js';
 import { defineCommand } from '../command.js';
-import { jsonSetting, ProgressBar, printJson, printWarnings } from '../output.js';
+import { jsonSetting, printJson, printWarnings, withProgress } from '../output.js';
+import { readWithProgress, traceOperands } from '../traces.js';
 
 const MODEL_FILE = 'model.json';
 
 export default defineCommand({
-  operands: { usage: '<trace...>', help: 'files or folders of any known format' },
+  operands: traceOperands,
   settings: z.strictObject({
     ...trainSettings.shape,
     ...readSettings.shape,
@@ -35,15 +37,14 @@ export default defineCommand({
   ],
   async run({ out, json, hashBlockSize, ...settings }, paths) {
     const file = modelPath(out, paths);
-    const bar = new ProgressBar();
-    const trace = await readTrace(paths, {
-      hashBlockSize,
-      onProgress: (done) => bar.update('reading', done / 4),
-    }).finally(() => bar.clear());
-    const { model, backend, splits, ...training } = await trainPredictors(trace, {
-      ...settings,
-      onProgress: (done) => bar.update('training', (1 + 3 * done) / 4),
-    }).finally(() => bar.clear());
+    checkFolder(dirname(file));
+    const trace = await readWithProgress(paths, hashBlockSize);
+    const { model, backend, splits, ...training } = await withProgress((bar) =>
+      trainPredictors(trace, {
+        ...settings,
+        onProgress: (done) => bar.update('training', done),
+      }),
+    );
     await writePredictorModel(file, model);
 
     const { trainedOn, best } = model;

@@ -1,9 +1,14 @@
-import { formatCount, formatPercent, formatSeconds, plural } from '../../base/text.js';
+import {
+  formatCount,
+  formatDollars,
+  formatPercent,
+  formatSeconds,
+  plural,
+} from '../../base/text.js';
 import type { Objective } from '../findings.js';
 import { rejectedNote } from '../measurement.js';
 import { describeObjective, objectiveName } from '../objectives.js';
 import { MOST_REPLICAS } from './fleet.js';
-import { formatDollars } from './prices.js';
 import type { Candidate, Demand } from './result.js';
 
 export function recommendation(candidate: Candidate, demand: Demand | null): string {

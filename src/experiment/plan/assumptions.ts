@@ -1,10 +1,10 @@
-import { formatCount, formatPercent, plural } from '../../base/text.js';
+import { formatCount, formatDollars, formatPercent, plural } from '../../base/text.js';
 import type { TraceIdentity } from '../findings.js';
 import { STARVED_SECONDS } from '../latencies.js';
 import { isNarrow } from './capacity.js';
 import { MOST_SESSIONS } from './crossing.js';
 import { isMet } from './load-tests.js';
-import { formatDollars, type Prices } from './prices.js';
+import type { Prices } from './prices.js';
 import type { Candidate } from './result.js';
 import type { ParsedPlanSettings } from './settings.js';
 

@@ -37,8 +37,8 @@ const MIN_DRAW = 120;
 const DRAWS_PER_SESSION = 20;
 
 const NO_SESSIONS =
-  'the trace has no sessions, so each request counts as one, and drawn requests share no ' +
-  'context with each other';
+  'the trace has no sessions, so each request counts as one; drawing them at random loses the ' +
+  'order on which their hits depend';
 
 export interface PlanOptions {
   /** Hears an estimate of the share of the work that is done. */

@@ -1,4 +1,5 @@
 import { InputError, unknownChoice } from '../../base/errors.js';
+import { formatDollars } from '../../base/text.js';
 import { findGpu } from '../../hardware/lookup.js';
 import type { TrialSettings } from '../trial.js';
 import { PRICE } from './settings.js';
@@ -43,10 +44,4 @@ export class Prices {
       )
       .join(', ');
   }
-}
-
-export function formatDollars(dollars: number): string {
-  const digits = dollars > 0 && dollars < 0.1 ? 3 : 2;
-  const places = { minimumFractionDigits: digits, maximumFractionDigits: digits };
-  return `$${dollars.toLocaleString('en-US', places)}`;
 }

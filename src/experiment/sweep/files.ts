@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { writeAtomically } from '../../base/files.js';
+import { inertInSpreadsheets } from '../../base/text.js';
 import type { Objective } from '../findings.js';
 import { trialSettings } from '../grid.js';
 import { describeObjective } from '../objectives.js';
@@ -52,10 +53,9 @@ function* csvLines(columns: Columns, count: number): Iterable<string> {
   for (let r = 0; r < count; r++) yield `${values.map((column) => csvCell(column[r])).join()}\n`;
 }
 
-/** A spreadsheet would run text that starts like a formula; an apostrophe keeps it text. */
 export function csvCell(value: SettingValue | null): string {
   if (typeof value !== 'string') return String(value ?? '');
-  const text = /^\s*[=+\-@]|^[\t\r]/.test(value) ? `'${value}` : value;
+  const text = inertInSpreadsheets(value);
   return /[",;\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 

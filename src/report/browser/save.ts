@@ -1,4 +1,5 @@
 import { csvFormatRows, select } from 'd3';
+import { inertInSpreadsheets } from '../../base/text.js';
 import { type Drawing, drawText, LINE_HEIGHT, widthOf } from './draw.js';
 
 const MARGIN = 16;
@@ -48,11 +49,8 @@ function wrap(text: string, width: number): string[] {
 }
 
 export function saveCsv(title: string, data: Drawing['data']): void {
-  // A spreadsheet would run text that starts like a formula, even after a semicolon where that is
-  // its separator. An apostrophe keeps it text.
-  const inert = (text: string): string => text.replace(/(^|;)(?=[\s"]*[=+\-@])/g, "$1'");
   const rows = data.map((row) =>
-    row.map((cell) => (typeof cell === 'string' ? inert(cell) : String(cell ?? ''))),
+    row.map((cell) => (typeof cell === 'string' ? inertInSpreadsheets(cell) : String(cell ?? ''))),
   );
   download(title, 'csv', new Blob([`${csvFormatRows(rows)}\n`], { type: 'text/csv' }));
 }

@@ -1,4 +1,10 @@
-import { formatCompact, formatCount, formatPercent, formatSeconds } from '../../base/text.js';
+import {
+  formatCompact,
+  formatCount,
+  formatDollars,
+  formatPercent,
+  formatSeconds,
+} from '../../base/text.js';
 
 export type Unit = 'seconds' | 'share' | 'tokens' | 'count' | 'number' | 'dollars' | 'percentile';
 
@@ -12,8 +18,7 @@ const FORMATS: Record<Unit, (value: number) => string> = {
       : formatCompact(tokens).replace('G', 'B'),
   count: formatCount,
   number: (value) => (value >= 100 ? formatCount(value) : String(Number(value.toPrecision(3)))),
-  dollars: (dollars) =>
-    `$${dollars >= 1000 ? formatCount(dollars) : dollars.toFixed(dollars > 0 && dollars < 0.1 ? 3 : 2)}`,
+  dollars: (dollars) => (dollars >= 1000 ? `$${formatCount(dollars)}` : formatDollars(dollars)),
   percentile: (share) => `p${Number((share * 100).toFixed(2))}`,
 };
 

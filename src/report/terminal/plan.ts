@@ -1,8 +1,14 @@
 import { formatTable } from '../../base/table.js';
-import { formatCount, formatPercent, formatSeconds, plural, printable } from '../../base/text.js';
+import {
+  formatCount,
+  formatDollars,
+  formatPercent,
+  formatSeconds,
+  plural,
+  printable,
+} from '../../base/text.js';
 import { CLIFF_RULE } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
-import { formatDollars } from '../../experiment/plan/prices.js';
 import type { Candidate, LoadPoint, Plan } from '../../experiment/plan/result.js';
 import { wrap } from './wrap.js';
 

@@ -82,17 +82,20 @@ export class BlockPool {
     request.segment = 0;
   }
 
+  @inline
   hasRoom(request: Request, tokens: i32): bool {
     return tokens <= i64(request.blocks + this.free.blocks) * this.config.blockSize;
   }
 
   /** Grows a table to hold `tokens`, and registers its full blocks. They must fit. */
+  @inline
   grow(request: Request, tokens: i32): void {
     if (tokens >= request.blocks * this.config.blockSize)
       this.free.take(this.extend(request, tokens));
   }
 
   /** Like `grow`, but returns how many blocks the caller must still take from the free queue. */
+  @inline
   extend(request: Request, tokens: i32): i32 {
     const blocks = this.config.blocksFor(tokens);
     const fresh = blocks - request.blocks;

@@ -17,11 +17,15 @@ export class Config {
   hostStoresOutput: bool = false;
 
   /** The blocks that `tokens` occupy, the partly filled last one included. */
+  @inline
   blocksFor(tokens: i32): i32 {
-    return (tokens + this.blockSize - 1) / this.blockSize;
+    return this.fullBlocksIn(tokens + this.blockSize - 1);
   }
 
+  @inline
   fullBlocksIn(tokens: i32): i32 {
-    return tokens / this.blockSize;
+    const size = this.blockSize;
+    // Dividing is slow, and nearly every block size is a power of two.
+    return popcnt(size) === 1 ? tokens >> ctz(size) : tokens / size;
   }
 }

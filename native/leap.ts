@@ -12,6 +12,8 @@ const MAX_STEPS: i32 = 65_536;
 
 export class LeapPlanner {
   private leaps: i64 = 0;
+  /** The count of admissions when the running requests were last found to share no work. */
+  private apartAt: i64 = -1;
 
   constructor(
     private config: Config,
@@ -104,12 +106,17 @@ export class LeapPlanner {
 
   /** Two requests that compute the same blocks register them in an order that only steps show. */
   private mightRegisterTwice(): bool {
+    if (this.apartAt === this.scheduler.admissions) return false;
     const running = this.scheduler.running;
     const mark = this.leaps++;
+    let scheduled = 0;
     for (let i = 0; i < running.length; i++) {
       const request = running[i];
-      if (request.chunk > 0 && !markBranchesAhead(request, mark)) return true;
+      if (request.chunk === 0) continue;
+      if (!markBranchesAhead(request, mark)) return true;
+      scheduled++;
     }
+    if (scheduled === running.length) this.apartAt = this.scheduler.admissions;
     return false;
   }
 

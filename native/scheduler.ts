@@ -11,6 +11,7 @@ export class Scheduler {
   /** In order of admission. The batch is those with a `chunk`. */
   running: Request[] = [];
   waiting: WaitingQueue;
+  admissions: i64 = 0;
   preemptions: i64 = 0;
   /** What the last step came up against: a preemption, or a head that did not fit. */
   preempted: bool = false;
@@ -108,6 +109,7 @@ export class Scheduler {
     }
     if (config.blocksFor(tokensToFit) - hits > room) return false;
 
+    this.admissions++;
     this.waiting.remove(request);
     this.running.push(request);
     request.isRunning = true;
@@ -120,10 +122,12 @@ export class Scheduler {
     return true;
   }
 
+  @inline
   private chunkOf(uncomputed: i32): i32 {
     return min(uncomputed, min(this.config.maxChunk, this.budget));
   }
 
+  @inline
   private run(request: Request, chunk: i32): void {
     this.pool.grow(request, request.computed + chunk);
     request.chunk = chunk;

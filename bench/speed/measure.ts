@@ -11,10 +11,11 @@ function cpuMilliseconds(): number {
   return (user + system) / 1000;
 }
 
-/** The median of several runs, after one to warm up. */
+/** The median of several runs, after a third as many to warm up. */
 export function requestsPerCpuSecond(run: () => Simulation, iterations: number): number {
   let requests = 0;
-  const options = { time: 0, iterations, warmupTime: 0, warmupIterations: 1 };
+  const warmupIterations = Math.ceil(iterations / 3);
+  const options = { time: 0, iterations, warmupTime: 0, warmupIterations };
   const bench = new Bench({ ...options, now: cpuMilliseconds, throws: true });
   const task = (): void => {
     requests = run().rows.count;

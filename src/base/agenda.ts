@@ -1,10 +1,14 @@
+const NEVER = Number.POSITIVE_INFINITY;
+
 /**
  * A priority queue in which each small whole-number id has at most one time. A binary heap;
  * equal times come out in order of id.
  */
 export class Agenda {
   /** The earliest time, or Infinity. */
-  firstTime = Number.POSITIVE_INFINITY;
+  firstTime = NEVER;
+  private size = 0;
+  // The arrays never shrink: pushing and popping would cost more than the heap's own work.
   private readonly ids: number[] = [];
   private readonly times: number[] = [];
   private readonly places: number[] = [];
@@ -15,42 +19,51 @@ export class Agenda {
 
   /** Gives `id` a time, or a new one. Infinity takes it off the agenda. */
   set(id: number, time: number): void {
-    const { ids, times, places } = this;
-    while (places.length <= id) places.push(-1);
-    const place = places[id];
-    if (time !== Number.POSITIVE_INFINITY) this.settle(place < 0 ? ids.length : place, id, time);
-    else if (place >= 0) {
-      places[id] = -1;
-      const lastId = ids.pop() as number;
-      const lastTime = times.pop() as number;
-      if (lastId !== id) this.settle(place, lastId, lastTime);
-    }
-    this.firstTime = times.length > 0 ? times[0] : Number.POSITIVE_INFINITY;
+    if (id >= this.places.length) this.makeRoomFor(id);
+    const place = this.places[id];
+    if (time !== NEVER) this.settle(place < 0 ? this.size++ : place, id, time);
+    else if (place >= 0) this.remove(place);
   }
 
   /** Takes off the earliest id and returns it. */
   pop(): number {
     const id = this.ids[0];
-    this.set(id, Number.POSITIVE_INFINITY);
+    this.remove(0);
     return id;
+  }
+
+  private makeRoomFor(id: number): void {
+    while (this.places.length <= id) {
+      this.places.push(-1);
+      this.ids.push(-1);
+      this.times.push(NEVER);
+    }
+  }
+
+  private remove(place: number): void {
+    const last = --this.size;
+    this.places[this.ids[place]] = -1;
+    if (place < last) this.settle(place, this.ids[last], this.times[last]);
+    else if (last === 0) this.firstTime = NEVER;
   }
 
   /** Moves the hole at `from` up or down to where the entry belongs, and puts it there. */
   private settle(from: number, id: number, time: number): void {
-    const { ids, times } = this;
+    const { ids, times, size } = this;
     let place = from;
     while (place > 0 && !this.precedes((place - 1) >> 1, id, time)) {
       const parent = (place - 1) >> 1;
       this.put(place, ids[parent], times[parent]);
       place = parent;
     }
-    for (let child = 2 * place + 1; child < ids.length; child = 2 * place + 1) {
-      if (child + 1 < ids.length && this.precedes(child + 1, ids[child], times[child])) child++;
+    for (let child = 2 * place + 1; child < size; child = 2 * place + 1) {
+      if (child + 1 < size && this.precedes(child + 1, ids[child], times[child])) child++;
       if (!this.precedes(child, id, time)) break;
       this.put(place, ids[child], times[child]);
       place = child;
     }
     this.put(place, id, time);
+    this.firstTime = times[0];
   }
 
   private precedes(place: number, id: number, time: number): boolean {

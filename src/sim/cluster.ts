@@ -43,9 +43,10 @@ export class Cluster {
   private readonly jobs: Job[] = [];
   private readonly oracle: Oracle | undefined;
   private readonly callsOf: (request: number) => readonly ToolCall[];
-  /** The end of each leap under way, and the replicas that are to begin one now. */
+  /** The end of each leap under way. */
   private readonly leapEnds = new Agenda();
-  private readonly ready = new Agenda();
+  /** The replicas that are to begin a leap now. */
+  private readonly ready: number[] = [];
   private readonly suffixError: number;
   private timers = 0;
 
@@ -94,8 +95,7 @@ export class Cluster {
     if (replayer.phase !== 'steady' || this.marks.length === 0) this.markPhase();
     // A leap may just have been cut to end now.
     this.endLeaps();
-    while (ready.firstTime !== NEVER) {
-      const index = ready.pop();
+    for (let index = ready.pop(); index !== undefined; index = ready.pop()) {
       replicas[index].begin(now);
       leapEnds.set(index, replicas[index].leapEnd);
     }
@@ -108,7 +108,7 @@ export class Cluster {
       const index = this.leapEnds.pop();
       const replica = this.replicas[index];
       replica.end();
-      if (replica.hasWork) this.ready.set(index, 0);
+      if (replica.hasWork) this.ready.push(index);
     }
   }
 
@@ -153,9 +153,10 @@ export class Cluster {
   private send(job: Job): void {
     const { index } = job.ticket.replica;
     const replica = this.replicas[index];
+    const { leapEnd, hasWork } = replica;
     replica.submit(job, this.now);
-    if (replica.leapEnd === NEVER) this.ready.set(index, 0);
-    else this.leapEnds.set(index, replica.leapEnd);
+    if (!hasWork) this.ready.push(index);
+    else if (replica.leapEnd < leapEnd) this.leapEnds.set(index, replica.leapEnd);
   }
 
   finish(job: Job): void {

@@ -113,11 +113,12 @@ export class Ledger {
 
 /** The position at which the paths of two branches part. */
 function partingOf({ parent, start }: Branches, one: number, other: number): number {
-  let [a, b, position] = [one, other, 2 ** 30];
-  while (a !== b) {
-    if (a < b) [a, b] = [b, a];
-    position = Math.min(position, start[a]);
-    a = parent[a];
+  let position = 2 ** 30;
+  for (let a = one, b = other; a !== b; ) {
+    const later = Math.max(a, b);
+    position = Math.min(position, start[later]);
+    b = Math.min(a, b);
+    a = parent[later];
   }
   return position;
 }

@@ -37,6 +37,7 @@ export class ReplicaDriver implements EngineListener {
   private readonly contextsByClaim: Context[] = [];
   private readonly tracksContexts: boolean;
   private readonly policies: EnginePolicies | undefined;
+  private waiting = 0;
   private keysAreStale = false;
   private timer = Number.POSITIVE_INFINITY;
   /** The most blocks that its jobs could take. While as many are empty, nothing can be evicted. */
@@ -82,7 +83,8 @@ export class ReplicaDriver implements EngineListener {
     this.keysAreStale = true;
     const key = this.policies ? this.policies.onSubmit(job, id, engine, now / MICROSECONDS) : 0;
     engine.submit(id, this.branchOf[request], root.copy, job.promptTokens, job.outputTokens, key);
-    this.interrupt(now);
+    // First come, first served: a request that joins a queue can change no step of this leap.
+    if (this.waiting++ === 0 || this.policies) this.interrupt(now);
   }
 
   begin(now: number): void {
@@ -115,6 +117,7 @@ export class ReplicaDriver implements EngineListener {
 
   onAdmit(id: number, gpuHitTokens: number, hostHitTokens: number): void {
     const job = this.jobs[id];
+    this.waiting--;
     if (job.preemptions === 0) {
       job.admittedAt = this.seconds;
       job.gpuHitTokens = gpuHitTokens;
@@ -133,6 +136,7 @@ export class ReplicaDriver implements EngineListener {
 
   onPreempt(id: number, claim: number, tokens: number): void {
     const job = this.jobs[id];
+    this.waiting++;
     job.preemptions++;
     job.knownTokens = tokens;
     this.release(job, claim, tokens)?.want(this.seconds);

@@ -20,10 +20,11 @@ export function leastLoaded(): Router {
 
 /** A session stays where it first hashed to, for as long as that replica is healthy. */
 export function sessionHash(): Router {
-  return ({ session }, replicas) =>
-    session.replica && replicas.includes(session.replica)
-      ? session.replica
-      : replicas[session.hash % replicas.length];
+  return ({ session: { replica, hash } }, replicas) => {
+    // While all are healthy, each stands at its own index and no search is needed.
+    const stays = replica && (replicas[replica.index] === replica || replicas.includes(replica));
+    return stays ? replica : replicas[hash % replicas.length];
+  };
 }
 
 /**

@@ -46,7 +46,7 @@ const folder = mkdtempSync(join(tmpdir(), 'kvsim-'));
 
 type RigSettings = Awaited<ReturnType<typeof rigSettings>>;
 
-/** Routes by the hash of a session's number plus `salt`, and holds nothing. 0 is the `vllm` preset. */
+/** Routes by a session's hash, mixed with `salt`, and holds nothing. 0 is the `vllm` preset. */
 function simulateHashing(
   rig: RigSettings,
   load: { concurrency: number; seed: number },
@@ -55,7 +55,8 @@ function simulateHashing(
   const policy: Policy = {
     name: 'hashing',
     dispatch: () => ({
-      route: ({ session }, replicas) => replicas[mix32(session.id + salt) % replicas.length],
+      route: ({ session }, replicas) =>
+        replicas[(salt ? mix32(session.hash + salt) : session.hash) % replicas.length],
       admit: sendAtOnce,
     }),
   };

@@ -68,9 +68,8 @@ export class Gateway<Payload> {
     return this.sessions.size;
   }
 
-  /** `key` is a whole number for the session's hash, where the driver has a stable one. */
-  openSession(parent: SessionRecord | undefined, now: number, key?: number): SessionRecord {
-    return this.sessions.open(parent, now, key);
+  openSession(parent: SessionRecord | undefined, now: number): SessionRecord {
+    return this.sessions.open(parent, now);
   }
 
   /**

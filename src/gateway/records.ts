@@ -15,6 +15,7 @@ export class SessionRecord implements Session {
   gap: Gap | undefined = undefined;
   /** Requests held or in flight. More than one only when a client sends side requests. */
   openRequests = 0;
+  subagents = 0;
   /** Once set, the handle is dead: a request that comes later needs a new session. */
   forgotten = false;
   readonly history = new GapHistory();

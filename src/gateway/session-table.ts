@@ -9,6 +9,7 @@ import { SessionRecord } from './records.js';
 export class SessionTable {
   size = 0;
   private opened = 0;
+  private roots = 0;
   private readonly idle = new Chain<SessionRecord>();
 
   constructor(
@@ -17,8 +18,10 @@ export class SessionTable {
     private readonly onForget: (session: SessionRecord) => void,
   ) {}
 
-  open(parent: SessionRecord | undefined, now: number, key = this.opened): SessionRecord {
+  open(parent: SessionRecord | undefined, now: number): SessionRecord {
     while (this.size >= this.maxSessions && this.idle.oldest) this.forget(this.idle.oldest, now);
+    // Not of its id, which depends on timing: a session must hash alike under every policy.
+    const key = parent ? parent.hash + Math.imul(++parent.subagents, 0x9e3779b1) : this.roots++;
     const session = new SessionRecord(this.opened++, mix32(key), parent, now);
     this.size++;
     this.rest(session, now);

@@ -124,8 +124,7 @@ export class Cluster {
     }
     const seconds = this.now / MICROSECONDS;
     if (!agent.state || agent.state.session.forgotten) {
-      const key = agent.root.number ^ Math.imul(agent.subagent + 1, 0x9e3779b1);
-      const session = gateway.openSession(agent.parent?.state?.session, seconds, key);
+      const session = gateway.openSession(agent.parent?.state?.session, seconds);
       agent.state = { session, context: agent.state?.context };
     }
     const { session, context } = agent.state;

@@ -1,17 +1,17 @@
 /**
  * Replays real sessions, scaled down, against two rig servers: through keepwarm, and through
  * session-hash routing with no holding.
- * Usage: npx tsx bench/sidecar/two-rigs.ts TRACE RIG_SCRIPTS RIG_INSTALLATION [--seed N] [--loads light,knee,double]
+ * Usage: npx tsx bench/sidecar/two-rigs.ts TRACE RIG_SCRIPTS RIG_INSTALLATION [--seed N] [--seconds N]
+ *   [--loads light,knee,double]
  */
 import { mkdtempSync, rmSync } from 'node:fs';
 import { cpus, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { mix32 } from '../../src/base/random.js';
 import { formatTable } from '../../src/base/table.js';
 import { formatCount, formatPercent, formatSeconds } from '../../src/base/text.js';
 import type { Policy } from '../../src/policy/contract.js';
-import { sendAtOnce } from '../../src/policy/dispatch/routers.js';
+import { resolvePolicy } from '../../src/policy/resolve.js';
 import { type ReplayResult, replayTrace } from '../../src/sidecar/index.js';
 import { figuresOf, type ReplayFigures, simulatedRows } from '../../src/sidecar/replay/figures.js';
 import { scaleTrace } from '../../src/sidecar/replay/scale.js';
@@ -24,55 +24,49 @@ const SCALE = 32;
 const MAX_GAP = 600;
 const MAX_HOLD = 240 / SCALE;
 const DRAW = 600;
-const HASHES = 12;
 const LIGHT_SESSIONS = 8;
-const SECONDS = { light: 60, knee: 180, double: 180 };
+const SEEDS = [1, 2, 3, 4, 5];
 /** The hit rate starts to fall at the first load, in these steps, that costs it five points. */
-const KNEE = { step: 4, fall: 0.05, seeds: [1, 2, 3, 4] };
+const KNEE = { step: 4, fall: 0.05 };
 
 const { positionals, values } = parseArgs({
   allowPositionals: true,
   options: {
     seed: { type: 'string', default: '1' },
+    seconds: { type: 'string', default: '600' },
     loads: { type: 'string', default: 'light,knee,double' },
   },
 });
 if (positionals.length !== 3)
   throw new Error("give a trace, the rig's scripts and its installation");
 const [tracePath, scripts, installation] = positionals;
+const SECONDS = { light: 60, knee: 180, double: Number(values.seconds) };
 const trace = await readTrace(tracePath);
 const scaled = scaleTrace(trace, SCALE, SCALE);
 const folder = mkdtempSync(join(tmpdir(), 'kvsim-'));
 
+const [vllm, keepwarm] = [await resolvePolicy('vllm'), await resolvePolicy('keepwarm')];
+
 type RigSettings = Awaited<ReturnType<typeof rigSettings>>;
 
-/** Routes by a session's hash, mixed with `salt`, and holds nothing. 0 is the `vllm` preset. */
-function simulateHashing(
+function simulateRigs(
+  policy: Policy,
   rig: RigSettings,
   load: { concurrency: number; seed: number },
-  salt = 0,
 ): ReplayFigures {
-  const policy: Policy = {
-    name: 'hashing',
-    dispatch: () => ({
-      route: ({ session }, replicas) =>
-        replicas[(salt ? mix32(session.hash + salt) : session.hash) % replicas.length],
-      admit: sendAtOnce,
-    }),
-  };
   const { blocks: gpuBlocks, maxModelLen } = RIG;
   const base = { ...rig, replicas: 2, gpuBlocks, maxModelLen, draw: DRAW, maxGap: MAX_GAP / SCALE };
-  const { rows } = simulate(scaled, policy, { ...base, ...load });
+  const { rows } = simulate(scaled, policy, { ...base, ...load, maxHold: MAX_HOLD });
   return figuresOf(simulatedRows(rows, SECONDS.double), SECONDS.double);
 }
 
 /** By simulation, over several seeds. The `knee` load then shows it on the rigs. */
 function findKnee(rig: RigSettings): number {
   const hitRateAt = (concurrency: number): number =>
-    KNEE.seeds.reduce(
-      (sum, seed) => sum + (simulateHashing(rig, { concurrency, seed }).hitRate ?? 0),
+    SEEDS.reduce(
+      (sum, seed) => sum + (simulateRigs(vllm, rig, { concurrency, seed }).hitRate ?? 0),
       0,
-    ) / KNEE.seeds.length;
+    ) / SEEDS.length;
   const floor = hitRateAt(LIGHT_SESSIONS) - KNEE.fall;
   let sessions = LIGHT_SESSIONS + KNEE.step;
   while (sessions < DRAW && hitRateAt(sessions) > floor) sessions += KNEE.step;
@@ -118,13 +112,13 @@ try {
     `${cpus().length} cores; a step takes ${stepMs.toFixed(1)} ms; the knee is at ${knee} sessions`,
   );
   const sessions = { light: LIGHT_SESSIONS, knee, double: 2 * knee };
-  const overload = { concurrency: sessions.double, seed: Number(values.seed) };
-  const spread = Array.from({ length: HASHES }, (_, salt) => {
-    const { requests, hitRate } = simulateHashing(rig, overload, salt);
-    return [salt, requests].map(formatCount).concat(formatPercent(hitRate ?? 0));
+  const gains = SEEDS.map((seed) => {
+    const [without, held] = [vllm, keepwarm].map((policy) =>
+      simulateRigs(policy, rig, { concurrency: sessions.double, seed }),
+    );
+    return `${(held.requests / without.requests).toFixed(2)}x`;
   });
-  console.log(`\nSimulated without holding at ${sessions.double} sessions, under other hashes:`);
-  console.log(formatTable(['hash', 'requests', 'hit rate'], spread));
+  console.log(`Simulated gains at twice that, for seeds ${SEEDS.join(', ')}: ${gains.join(', ')}`);
   for (const name of values.loads.split(',') as (keyof typeof sessions)[]) {
     const load = { concurrency: sessions[name], duration: SECONDS[name] };
     const rows: string[][] = [];

@@ -1,2 +1,5 @@
 /** Top-level sessions at once, where no load is given. */
 export const DEFAULT_CONCURRENCY = 24;
+
+/** The cap on every gap, in seconds. */
+export const DEFAULT_MAX_GAP = 600;

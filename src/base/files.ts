@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { accessSync, constants, existsSync, readFileSync, statSync } from 'node:fs';
+import { accessSync, constants, existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { fileError, InputError, messageOf } from './errors.js';
@@ -57,4 +57,9 @@ export function readJsonFile(path: string): unknown {
     const line = position ? `:${text.slice(0, Number(position)).split('\n').length}` : '';
     throw new InputError(`${path}${line}: not valid JSON (${cause})`);
   }
+}
+
+/** Through any links. False if either is missing. */
+export function isSameFile(one: string, other: string): boolean {
+  return existsSync(one) && existsSync(other) && realpathSync(one) === realpathSync(other);
 }

@@ -6,6 +6,17 @@ export function flagName(key: string): string {
   return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
 
+/** Makes the metadata of the flags under one heading of a command's help. */
+export function flagGroup(
+  group: string,
+): (description: string, placeholder?: string) => z.GlobalMeta {
+  return (description, placeholder) => ({
+    group,
+    description,
+    ...(placeholder && { placeholder }),
+  });
+}
+
 export function wholeNumber(min: number, max: number): z.ZodNumber {
   const error = `must be a whole number from ${min} to ${max.toLocaleString('en-US')}`;
   return z.number({ error }).int({ error }).min(min, { error }).max(max, { error });

@@ -4,9 +4,9 @@ import { resolvePolicy } from '../policy/resolve.js';
 import { policyDefaults, policySetting } from '../policy/settings.js';
 import type { Comparison } from '../sim/comparison.js';
 import type { Simulation } from '../sim/result.js';
-import { DEFAULT_CONCURRENCY, simulationSettings } from '../sim/settings.js';
+import { simulationSettings, withLoad } from '../sim/settings.js';
 import { simulate } from '../sim/simulate.js';
-import type { Trace } from '../trace/model.js';
+import { countRootSessions, type Trace } from '../trace/model.js';
 
 export const compareSettings = z.object({
   policy: z
@@ -16,6 +16,8 @@ export const compareSettings = z.object({
   ...policyDefaults.shape,
   ...simulationSettings.shape,
 });
+
+export type CompareSettings = z.input<typeof compareSettings>;
 
 export interface CompareOptions {
   readonly timeline?: boolean;
@@ -27,11 +29,10 @@ export interface CompareOptions {
 /** Replays the same sessions under each policy: what `kvsim run` does. */
 export async function comparePolicies(
   trace: Trace,
-  input: z.input<typeof compareSettings> = {},
+  input: CompareSettings = {},
   { timeline, onProgress, onSimulation }: CompareOptions = {},
 ): Promise<Comparison> {
-  const config = parseSettings(compareSettings, input);
-  if (!config.rate && !config.arrivals) config.concurrency ??= DEFAULT_CONCURRENCY;
+  const config = withLoad(parseSettings(compareSettings, input));
   const policies = await Promise.all(config.policy.map((spec) => resolvePolicy(spec, config)));
   const runs = policies.map((policy, index) => {
     const report = (fraction: number): void =>
@@ -54,7 +55,7 @@ export async function comparePolicies(
     trace: {
       formats: trace.formats,
       synthetic: trace.synthetic,
-      sessions: trace.sessions.startedBy.filter((request) => request < 0).length,
+      sessions: countRootSessions(trace),
       requests: trace.requests.count,
     },
     warnings: [...new Set(warnings)],

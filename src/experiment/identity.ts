@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { isPolicyFile, parseSpec } from '../policy/spec.js';
-import type { Trace } from '../trace/model.js';
+import { countRootSessions, type Trace } from '../trace/model.js';
 import type { TraceIdentity } from './findings.js';
 import type { TrialSettings } from './trial.js';
 
@@ -21,7 +21,7 @@ export function identify(trace: Trace): TraceIdentity {
     hash: hash.digest('hex'),
     formats: trace.formats,
     synthetic: trace.synthetic,
-    sessions: trace.sessions.startedBy.reduce((count, starter) => count + Number(starter < 0), 0),
+    sessions: countRootSessions(trace),
     requests: trace.requests.count,
   };
 }

@@ -1,5 +1,5 @@
 export * from './calibration/index.js';
-export { type CompareOptions, comparePolicies, compareSettings } from './compare.js';
+export { type CompareOptions, type CompareSettings, comparePolicies } from './compare.js';
 export type { Estimate, Measurement, Objective, TraceIdentity } from './findings.js';
 export { type PlanOptions, plan } from './plan/plan.js';
 export type { Candidate, Demand, Fleet, LoadPoint, Plan, Upgrade } from './plan/result.js';

@@ -67,3 +67,8 @@ export function cliffIndex(points: readonly Measurement[], sustainedIndex: numbe
   const floor = points[from].hitRate.mean - CLIFF_DROP;
   return points.findIndex(({ hitRate }, i) => i > from && hitRate.mean < floor);
 }
+
+/** Where no request ran there is nothing to show: a latency of zero would look like the best. */
+export function ranAny({ rejectedShare }: Measurement): boolean {
+  return rejectedShare.mean < 1;
+}

@@ -52,11 +52,14 @@ export async function runTrial(trace: Trace, trial: Trial): Promise<Outcome> {
   };
 }
 
-/** The first warning of each kind: between trials, most differ only in their figures. */
+/**
+ * The first warning of each kind: between trials, most differ only in their figures. Digits in
+ * a name, as in `h100`, are no figure.
+ */
 export function distinctWarnings(warnings: Iterable<string>): string[] {
   const kinds = new Map<string, string>();
   for (const warning of warnings) {
-    const kind = warning.replace(/\d[\d,.]*|s\b/g, '');
+    const kind = warning.replace(/(?<![\w.-])\d[\d,.]*|s\b/g, '');
     if (!kinds.has(kind)) kinds.set(kind, warning);
   }
   return [...kinds.values()];

@@ -1,8 +1,5 @@
 export type { Deployment } from './deployment.js';
 export { type Gpu, gpus } from './gpus.js';
 export { type CatalogueModel, models } from './models.js';
-export { resolveDeployment } from './resolve.js';
-export { vllmServeArguments } from './serve-arguments.js';
-export { type DeploymentSettings, deploymentSettings } from './settings.js';
 export { type ContextSizing, type Sizing, sizeDeployment } from './size.js';
 export type { StepCost } from './step-cost.js';

@@ -1,9 +1,7 @@
 import { z } from 'zod';
-import { choice, numberBetween, wholeNumber } from '../base/settings.js';
+import { choice, flagGroup, numberBetween, wholeNumber } from '../base/settings.js';
 
-function about(description: string, placeholder?: string): z.GlobalMeta {
-  return { group: 'Deployment', description, ...(placeholder ? { placeholder } : {}) };
-}
+const about = flagGroup('Deployment');
 
 const name = z.string({ error: 'must be a name or a path' }).min(1, { error: 'must be given' });
 

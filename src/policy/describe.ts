@@ -2,9 +2,10 @@ import { resolveDeployment } from '../hardware/resolve.js';
 import { deploymentSettings } from '../hardware/settings.js';
 import { policyContext, runsOn } from './context.js';
 import type { RunsOn } from './contract.js';
+import { ROUTERS } from './dispatch/routers.js';
 import { AXES, type Axis, type Part } from './part.js';
 import { readRecipe } from './recipe.js';
-import { PRESETS } from './registry.js';
+import { PARTS, PRESETS } from './registry.js';
 import { buildPolicy } from './resolve.js';
 import { maxHoldSetting } from './settings.js';
 
@@ -78,3 +79,9 @@ const STOCK: Record<Axis, About> = {
     departures: [],
   },
 };
+
+/** The choices on each axis, and the routers, by the names that a mix of axes takes. */
+export function listAxes(): Record<string, string[]> {
+  const axes = Object.entries({ ...PARTS, router: ROUTERS });
+  return Object.fromEntries(axes.map(([axis, choices]) => [axis, Object.keys(choices)]));
+}

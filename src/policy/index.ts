@@ -16,6 +16,6 @@ export type {
   WaitingRequest,
 } from './contract.js';
 export { definePolicy, type PolicyDefinition } from './define.js';
-export { describePolicy, listPolicies, type PolicyDescription } from './describe.js';
+export { describePolicy, listAxes, listPolicies, type PolicyDescription } from './describe.js';
 export { resolvePolicy } from './resolve.js';
 export type { PolicyDefaults } from './settings.js';

@@ -8,18 +8,9 @@ const FORMAT_VERSION = 1;
 export async function encodeRows(
   simulations: readonly Simulation[],
   trace: Trace,
-): Promise<Uint8Array> {
-  const {
-    Bool,
-    Dictionary,
-    Int32,
-    makeData,
-    makeVector,
-    Table,
-
-    Utf8,
-    vectorFromArray,
-  } = await import('apache-arrow');
+): Promise<AsyncIterable<Uint8Array>> {
+  const { Bool, Dictionary, Int32, makeData, makeVector, Table, Utf8, vectorFromArray } =
+    await import('apache-arrow');
   const { FileWriter } = await import('../trace/store/arrow-write.js');
   const type = new Dictionary(new Utf8(), new Int32());
   const dictionary = vectorFromArray(
@@ -47,5 +38,6 @@ export async function encodeRows(
     synthetic: trace.synthetic,
   };
   table.schema.metadata.set('kvsim.requests', JSON.stringify(about));
-  return new FileWriter().writeAll(table).toUint8Array(true);
+  // In pieces, since the whole may be too large for one buffer.
+  return new FileWriter().writeAll(table);
 }

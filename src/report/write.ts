@@ -26,8 +26,9 @@ export async function writeRunReport(
   trace: Trace,
 ): Promise<string> {
   await writeJson(join(dir, 'run.json'), comparison);
+  const page = await writePage(dir, runPage(comparison, simulations, trace));
   await writeAtomically(join(dir, 'requests.arrow'), await encodeRows(simulations, trace));
-  return writePage(dir, runPage(comparison, simulations, trace));
+  return page;
 }
 
 /** Also writes the summary as `summary.json`. */
@@ -44,7 +45,13 @@ export function writeSweepReport(
   return writePage(dir, sweepPage(sweep, summary));
 }
 
-export function writePlanReport(dir: string, plan: Plan, summary: TraceSummary): Promise<string> {
+/** Also writes the plan as `plan.json`. */
+export async function writePlanReport(
+  dir: string,
+  plan: Plan,
+  summary: TraceSummary,
+): Promise<string> {
+  await writeJson(join(dir, 'plan.json'), plan);
   return writePage(dir, planPage(plan, summary));
 }
 

@@ -115,9 +115,11 @@ export class Service {
   }
 
   state(): SidecarState {
-    const { policy, maxHold, shadow } = this.parts.settings;
+    const { policy, router, predictor, maxHold, shadow } = this.parts.settings;
     return {
       policy,
+      router,
+      predictor,
       maxHold,
       shadow,
       draining: this.closing !== undefined,

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { choice, numberBetween, wholeNumber } from '../base/settings.js';
+import { choice, flagGroup, numberBetween, wholeNumber } from '../base/settings.js';
 import { deploymentSettings } from '../hardware/settings.js';
 import { maxHoldSetting, policyDefaults, policySetting } from '../policy/settings.js';
 import { serverUrl } from './server-url.js';
 
-function about(group: string, description: string, placeholder?: string): z.GlobalMeta {
-  return { group, description, placeholder };
-}
+const aboutSidecar = flagGroup('Sidecar');
+const aboutLimits = flagGroup('Limits');
+const aboutDeployment = flagGroup('Deployment');
 
 const text = z.string({ error: 'must be text' }).min(1, { error: 'must not be empty' });
 
@@ -15,52 +15,52 @@ export const serveSettings = z.object({
     .array(serverUrl)
     .min(1, { error: 'must name at least one server' })
     .max(1024, { error: 'must name at most 1,024 servers' })
-    .meta(about('Sidecar', 'a vLLM server; repeat it for each', 'url')),
-  host: text.default('127.0.0.1').meta(about('Sidecar', 'the address to listen on', 'address')),
+    .meta(aboutSidecar('a vLLM server; repeat it for each', 'url')),
+  host: text.default('127.0.0.1').meta(aboutSidecar('the address to listen on', 'address')),
   port: wholeNumber(0, 65_535)
     .default(8080)
-    .meta(about('Sidecar', 'the port to listen on; 0 for any that is free')),
+    .meta(aboutSidecar('the port to listen on; 0 for any that is free')),
   record: text
     .optional()
-    .meta(about('Sidecar', 'append the traffic to this trace, with no prompt text', 'file')),
+    .meta(aboutSidecar('append the traffic to this trace, with no prompt text', 'file')),
   shadow: z
     .boolean({ error: 'must be true or false' })
     .default(false)
-    .meta(about('Sidecar', 'decide and report, but hold nothing')),
+    .meta(aboutSidecar('decide and report, but hold nothing')),
   tokenFile: text
     .optional()
-    .meta(about('Sidecar', 'holds the token for /kvsim/ (default: $KVSIM_TOKEN)', 'file')),
+    .meta(aboutSidecar('holds the token for /kvsim/ (default: $KVSIM_TOKEN)', 'file')),
   logLevel: choice(['debug', 'info', 'warn', 'error', 'silent'])
     .default('info')
-    .meta(about('Sidecar', 'what to log, as JSON lines on standard error', 'level')),
+    .meta(aboutSidecar('what to log, as JSON lines on standard error', 'level')),
   policy: policySetting.default('keepwarm'),
   ...policyDefaults.shape,
   maxHold: maxHoldSetting,
   maxBodyMb: numberBetween(0.001, 1024)
     .default(64)
-    .meta(about('Limits', 'the largest request body', 'MiB')),
+    .meta(aboutLimits('the largest request body', 'MiB')),
   maxHeldMb: numberBetween(0.001, 2 ** 20)
     .default(1024)
-    .meta(about('Limits', 'all request bodies in memory together', 'MiB')),
-  maxQueue: wholeNumber(0, 100_000).default(4096).meta(about('Limits', 'requests held at once')),
+    .meta(aboutLimits('all request bodies in memory together', 'MiB')),
+  maxQueue: wholeNumber(0, 100_000).default(4096).meta(aboutLimits('requests held at once')),
   maxSessions: wholeNumber(1, 10_000_000)
     .default(20_000)
-    .meta(about('Limits', 'sessions tracked; the one idle longest is forgotten')),
+    .meta(aboutLimits('sessions tracked; the one idle longest is forgotten')),
   workerTimeout: numberBetween(0.01, 86_400)
     .default(1800)
-    .meta(about('Limits', 'the longest that a worker may be silent on a request', 'seconds')),
+    .meta(aboutLimits('the longest that a worker may be silent on a request', 'seconds')),
   clientTimeout: numberBetween(0.01, 86_400)
     .default(60)
-    .meta(about('Limits', 'the longest that a client may stall, sending or reading', 'seconds')),
+    .meta(aboutLimits('the longest that a client may stall, sending or reading', 'seconds')),
   drainTimeout: numberBetween(0, 86_400)
     .default(120)
-    .meta(about('Limits', 'how long open requests may go on after SIGTERM', 'seconds')),
+    .meta(aboutLimits('how long open requests may go on after SIGTERM', 'seconds')),
   probeInterval: numberBetween(0.01, 3600)
     .default(1)
-    .meta(about('Limits', "between looks at a worker's health and metrics", 'seconds')),
+    .meta(aboutLimits("between looks at a worker's health and metrics", 'seconds')),
   ...deploymentSettings.omit({ replicas: true }).shape,
   gpuBlocks: deploymentSettings.shape.gpuBlocks.meta(
-    about('Deployment', "KV blocks of a worker, the null block included (default: its metrics')"),
+    aboutDeployment("KV blocks of a worker, the null block included (default: its metrics')"),
   ),
 });
 

@@ -8,5 +8,4 @@ export type {
   Simulation,
   Timeline,
 } from './result.js';
-export { type SimulationSettings, simulationSettings } from './settings.js';
-export { type SimulateOptions, simulate } from './simulate.js';
+export { type SimulateOptions, type SimulateSettings, simulate } from './simulate.js';

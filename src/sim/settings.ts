@@ -1,16 +1,10 @@
 import { z } from 'zod';
-import { DEFAULT_CONCURRENCY } from '../base/defaults.js';
-import { choice, numberBetween, wholeNumber } from '../base/settings.js';
+import { DEFAULT_CONCURRENCY, DEFAULT_MAX_GAP } from '../base/defaults.js';
+import { choice, flagGroup, numberBetween, wholeNumber } from '../base/settings.js';
 import { deploymentSettings } from '../hardware/settings.js';
 import { maxHoldSetting } from '../policy/settings.js';
 
-export { DEFAULT_CONCURRENCY };
-
-const load = (description: string, placeholder?: string): z.GlobalMeta => ({
-  group: 'Load',
-  description,
-  placeholder,
-});
+const load = flagGroup('Load');
 
 export const loadSettings = z.object({
   concurrency: wholeNumber(1, 1_000_000)
@@ -28,7 +22,7 @@ export const loadSettings = z.object({
   humans: choice(['keep', 'cut'])
     .default('keep')
     .meta(load('replay waits for a person, or cut sessions into cold segments there', 'mode')),
-  maxGap: numberBetween(0, 1e8).default(600).meta(load('cap on every gap', 'seconds')),
+  maxGap: numberBetween(0, 1e8).default(DEFAULT_MAX_GAP).meta(load('cap on every gap', 'seconds')),
   seed: wholeNumber(0, 2 ** 32 - 1)
     .default(1)
     .meta(load('seed for the order, the draws and the start times of sessions')),
@@ -46,3 +40,9 @@ export const simulationSettings = z.object({
 
 export type LoadSettings = z.output<typeof loadSettings>;
 export type SimulationSettings = z.output<typeof simulationSettings>;
+
+/** Spells out the default load, so that a result records what was simulated. */
+export function withLoad<Settings extends LoadSettings>(settings: Settings): Settings {
+  if (settings.rate || settings.arrivals) return settings;
+  return { ...settings, concurrency: settings.concurrency ?? DEFAULT_CONCURRENCY };
+}

@@ -31,13 +31,13 @@ export interface EngineChoice {
   readonly leaps: boolean;
 }
 
-type Settings = z.input<typeof simulationSettings>;
+export type SimulateSettings = z.input<typeof simulationSettings>;
 
 /** Replays a trace under one policy. The same arguments always give the same figures. */
 export function simulate(
   trace: Trace,
   policy: Policy,
-  settings: Settings = {},
+  settings: SimulateSettings = {},
   options: SimulateOptions = {},
 ): Simulation {
   return simulateWith({ createEngine, leaps: true }, trace, policy, settings, options);
@@ -47,7 +47,7 @@ export function simulateWith(
   engine: EngineChoice,
   trace: Trace,
   policy: Policy,
-  input: Settings,
+  input: SimulateSettings,
   options: SimulateOptions = {},
 ): Simulation {
   const startedAt = process.cpuUsage();

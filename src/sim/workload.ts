@@ -1,11 +1,12 @@
+import { DEFAULT_CONCURRENCY } from '../base/defaults.js';
 import { InputError } from '../base/errors.js';
 import { Random } from '../base/random.js';
 import { GapKind, type Trace } from '../trace/model.js';
 import { recordedTimeline } from '../trace/stats/timeline.js';
-import { DEFAULT_CONCURRENCY, type LoadSettings } from './settings.js';
+import type { LoadSettings } from './settings.js';
 
 /** The most requests in one run, whose rows take about 80 bytes each. */
-export const MAX_RUN_REQUESTS = 100_000_000;
+const MAX_RUN_REQUESTS = 100_000_000;
 
 /** A root session, or with `humans: 'cut'` a part of one: the requests from `first` up to `end`. */
 export interface Segment {

@@ -1,8 +1,8 @@
-import { isObject, type JsonObject } from './input/fields.js';
+import { isObject, type JsonObject, parseObject } from './input/fields.js';
 import { hostOf, summarizeCommand } from './shell-summary.js';
 
 const MAX_COMMAND_LENGTH = 160;
-const MAX_SUMMARY_LENGTH = 240;
+export const MAX_SUMMARY_LENGTH = 240;
 
 const COMMAND_KEY = /^(command|cmd|commands|script)$/;
 const PATH_KEY = /(^|_)(path|file|filename|glob)$|[a-z]Path$/;
@@ -10,7 +10,8 @@ const PATH_KEY = /(^|_)(path|file|filename|glob)$|[a-z]Path$/;
 const SETTING_KEY = /timeout|time_?ms|wait|duration|seconds|delay|background|^(limit|block)$/i;
 /** Names from a short list that the tool defines. */
 const CHOICE_KEY = /^(subagent_type|agent_type|skill|output_mode|operation|action|method|model)$/;
-const SHELL_TOOL = /bash|shell|terminal|command/i;
+/** Other tools have a "command" too: a slash command with the user's words, or a query. */
+const SHELL_TOOL = /bash|shell|terminal|(exec|execute|run)_?command|^(container\.)?exec$/i;
 
 /**
  * A short summary of a tool call's arguments, for predicting how long the call takes: a shell
@@ -19,33 +20,22 @@ const SHELL_TOOL = /bash|shell|terminal|command/i;
  * `input` is the arguments as an object, or the raw string that the model wrote.
  */
 export function summarizeArguments(toolName: string, input: unknown): string {
-  const fields = typeof input === 'string' ? parseObject(input) : input;
+  const fields = typeof input === 'string' && /^\s*\{/.test(input) ? parseObject(input) : input;
   let parts: string[] = [];
-  if (isObject(fields)) parts = summarizeFields(fields);
+  if (isObject(fields)) parts = summarizeFields(toolName, fields);
   else if (typeof input === 'string') parts = summarizeRaw(toolName, input);
   const summary = parts.filter((part) => part !== '').join(' ');
   // A copy, since a slice would keep the whole of a large input alive.
   return Buffer.from(summary.slice(0, MAX_SUMMARY_LENGTH)).toString();
 }
 
-function parseObject(text: string): unknown {
-  if (!/^\s*\{/.test(text)) return undefined;
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
 /** The command comes first, and the rest in order of their keys, however the model ordered them. */
-function summarizeFields(fields: JsonObject): string[] {
+function summarizeFields(toolName: string, fields: JsonObject): string[] {
   const keys = Object.keys(fields).filter((key) => /^\w{1,32}$/.test(key));
   const commandKey = keys.find((key) => COMMAND_KEY.test(key));
   const command = commandKey === undefined ? '' : commandOf(fields[commandKey]);
   return [
-    ...(isPatch(command)
-      ? patchedExtensions(command)
-      : [summarizeCommand(command, MAX_COMMAND_LENGTH)]),
+    ...(isPatch(command) ? patchedExtensions(command) : [summarizeFor(toolName, command)]),
     ...keys.sort().map((key) => summarizeField(key, fields[key])),
   ];
 }
@@ -77,8 +67,16 @@ function summarizeRaw(toolName: string, text: string): string[] {
   if (isPatch(text)) return patchedExtensions(text);
   const quoted = /\b(?:cmd|command)"?\s{0,3}:\s{0,3}"((?:[^"\\]|\\.){0,4096})/.exec(text)?.[1];
   const named = quoted?.replace(/\\(.)/g, (_, letter) => (letter === 'n' ? '\n' : letter));
-  const bare = SHELL_TOOL.test(toolName) && !/^\s*[[{]/.test(text) ? text : undefined;
-  return [summarizeCommand(bare ?? named ?? '', MAX_COMMAND_LENGTH)];
+  // Codex's `exec` takes code, not a command line.
+  const bare =
+    SHELL_TOOL.test(toolName) && toolName !== 'exec' && !/^\s*[[{]/.test(text) ? text : undefined;
+  return [summarizeFor(toolName, bare ?? named ?? '')];
+}
+
+/** Only a shell's operands are known to be names of work to do. Of other commands, the first word. */
+function summarizeFor(toolName: string, command: string): string {
+  const summary = summarizeCommand(command, MAX_COMMAND_LENGTH);
+  return SHELL_TOOL.test(toolName) ? summary : summary.split(' ')[0];
 }
 
 function isPatch(text: string): boolean {

@@ -19,6 +19,8 @@ export interface RequestDraft {
   ttft?: number;
   latency?: number;
   cachedTokens?: number;
+  held?: number;
+  replica?: string;
 }
 
 export interface SessionDraft {
@@ -62,6 +64,8 @@ export class TraceBuilder {
     ttft: floats(),
     latency: floats(),
     cachedTokens: ints(),
+    held: floats(),
+    replica: ints(),
   };
 
   constructor() {
@@ -155,6 +159,8 @@ export class TraceBuilder {
     requests.ttft.push(draft.ttft ?? Number.NaN);
     requests.latency.push(draft.latency ?? Number.NaN);
     requests.cachedTokens.push(draft.cachedTokens ?? -1);
+    requests.held.push(draft.held ?? Number.NaN);
+    requests.replica.push(draft.replica ? this.intern(draft.replica) : 0);
   }
 
   private intern(text: string): number {

@@ -51,5 +51,7 @@ function requestDraft(trace: Trace, r: number, firstBranch: number): RequestDraf
     ttft: requests.ttft[r],
     latency: requests.latency[r],
     cachedTokens: requests.cachedTokens[r],
+    held: requests.held[r],
+    replica: stringAt(strings, requests.replica[r]),
   };
 }

@@ -38,6 +38,8 @@ export interface Sessions {
 
 export const GapKind = { tool: 0, human: 1, end: 2 } as const;
 export type GapKind = (typeof GapKind)[keyof typeof GapKind];
+/** By `GapKind`. */
+export const GAP_KIND_NAMES = ['tool', 'human', 'end'] as const;
 
 export interface Requests {
   readonly count: number;
@@ -59,6 +61,9 @@ export interface Requests {
   readonly ttft: Float64Array;
   readonly latency: Float64Array;
   readonly cachedTokens: Int32Array;
+  /** The part of `ttft` spent at a gateway, and the worker's name as an index into `strings`. */
+  readonly held: Float64Array;
+  readonly replica: Int32Array;
 }
 
 /** Where a source says that tools ran but not which, a request has one call with an empty name. */
@@ -92,6 +97,11 @@ export interface Strings {
 
 /** The most tokens that one request's prompt and output may hold together. */
 export const MAX_REQUEST_TOKENS = 2 ** 26;
+
+/** Sessions that are no sub-agents. */
+export function countRootSessions({ sessions }: Trace): number {
+  return sessions.startedBy.reduce((count, starter) => count + Number(starter < 0), 0);
+}
 
 export function stringAt({ bytes, offsets }: Strings, index: number): string {
   const start = offsets[index];

@@ -3,8 +3,14 @@ import { InputError } from '../base/errors.js';
 import { parseSettings, wholeNumber } from '../base/settings.js';
 import { plural } from '../base/text.js';
 import { TraceBuilder } from './builder.js';
-import type { Reading, RecordFormat, RecordReader } from './formats/format.js';
+import {
+  ForeignFile,
+  type Reading,
+  type RecordFormat,
+  type RecordReader,
+} from './formats/format.js';
 import { byteFormats, recordFormats } from './formats/registry.js';
+import { errorAt } from './input/fields.js';
 import { type InputFile, listFiles } from './input/paths.js';
 import { RecordFile } from './input/records.js';
 import { openSource, type Source } from './input/source.js';
@@ -104,6 +110,9 @@ class TraceReader implements Reading {
     const isProse = file.folder !== undefined && /\.md$/i.test(file.path);
     try {
       if (!isProse && ((await this.readBytes(source)) || (await records.read()))) return true;
+    } catch (error) {
+      if (!(error instanceof ForeignFile)) throw error;
+      if (file.folder === undefined) throw errorAt(file.path, error);
     } finally {
       await source.close();
     }

@@ -83,7 +83,7 @@ export interface MeasuredFields {
   latency?: number;
   /** The prompt tokens that the server said it had cached. */
   cachedTokens?: number;
-  /** The worker that served it, and the part of `ttft` spent in the gateway. A replay uses neither. */
+  /** The worker that served it, and the part of `ttft` spent in the gateway. Only `calibrate` uses them. */
   replica?: string;
   held?: number;
 }

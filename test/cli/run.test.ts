@@ -97,10 +97,13 @@ test('wrong input gives one line and exit status 2', () => {
     [['run', SAMPLE, '--humans', 'drop'], /--humans must be one of keep, cut/],
     [['run', SAMPLE, '--concurency', '3'], /Did you mean --concurrency/],
     [['run', SAMPLE, '--config', config], /config\.json: unknown setting "concurency"/],
-    ...['run', 'plan', 'sweep', 'inspect', 'train'].map((command): [string[], RegExp] => [
-      [command, 'no/such/path', '--out', 'LICENSE/report'],
-      /LICENSE\/report: a file is in the way/,
-    ]),
+    ...['run', 'plan', 'sweep', 'inspect', 'train', 'calibrate'].map(
+      (command): [string[], RegExp] => [
+        [command, 'no/such/path', '--out', 'LICENSE/report'],
+        /LICENSE\/report: a file is in the way/,
+      ],
+    ),
+    [['import', 'no/such/path', '-o', 'LICENSE/a.arrow'], /LICENSE: a file is in the way/],
     [['run'], /missing required argument/],
     [['walk'], /unknown command "walk"; choose from run, plan/],
   ];

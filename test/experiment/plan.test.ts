@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { plan } from '../../src/experiment/plan/plan.js';
 import { candidateSettings } from '../../src/experiment/plan/settings.js';
+import { upgradesOf } from '../../src/experiment/plan/upgrades.js';
 import { resolveDeployment } from '../../src/hardware/resolve.js';
 import { deploymentSettings } from '../../src/hardware/settings.js';
 import { stepPs } from '../../src/hardware/step-cost.js';
@@ -231,4 +232,17 @@ describe('a plan', () => {
       message: expect.stringMatching(message),
     });
   });
+});
+
+it('takes every term of step time as either prefill or decode, when it asks what binds', () => {
+  const deployment = resolveDeployment(
+    deploymentSettings.parse({ model: 'llama-3.1-8b', gpu: 'a100' }),
+  );
+  const [, prefill, decode] = upgradesOf(deployment).map((one) => one.deployment.stepCost);
+  const terms = Object.entries(deployment.stepCost).filter(
+    ([, ps]) => typeof ps === 'number' && ps > 0,
+  );
+  expect(terms.map(([name]) => name)).toContain('mixedDecodeContextPs');
+  for (const [name, ps] of terms)
+    expect(prefill[name] + decode[name], name).toBe(ps + Math.round(ps / 1.25));
 });

@@ -7,8 +7,11 @@ import { identify } from '../../src/experiment/identity.js';
 import { inSharedMemory } from '../../src/experiment/runners/threads.js';
 import { cellOf, pendingCells } from '../../src/experiment/sweep/cell.js';
 import { csvCell, writeSweep } from '../../src/experiment/sweep/files.js';
+import { summarizeCells } from '../../src/experiment/sweep/summarize.js';
 import { sweep } from '../../src/experiment/sweep/sweep.js';
+import { distinctWarnings } from '../../src/experiment/trial.js';
 import { resolvePolicy } from '../../src/policy/resolve.js';
+import { formatSweep } from '../../src/report/terminal/sweep.js';
 import { simulate } from '../../src/sim/simulate.js';
 import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
 import { kvsim, scratchFolder } from '../support/cli.js';
@@ -59,6 +62,36 @@ describe('a sweep', () => {
       (rows[4].result.hitRate + rows[5].result.hitRate) / 2,
     );
     expect(rows[4].result).not.toEqual(rows[5].result);
+  });
+
+  it('sustains no load from the first at which a cell failed', () => {
+    const { result } = simulate(trace, { name: 'vllm' });
+    const outcome = { result, latencies: [], rejectedShare: 0 };
+    const cells = [8, 16, 32].flatMap((concurrency) =>
+      [1, 2].map((seed) => ({
+        ...cellOf({ policy: 'vllm', concurrency, seed }),
+        ...(concurrency === 16 && seed === 2 ? { error: new Error('lost') } : { outcome }),
+      })),
+    );
+    const axes = [{ name: 'concurrency', values: [8, 16, 32] }];
+    expect(summarizeCells(cells, axes, []).curves).toMatchObject([{ sustained: 8 }]);
+  });
+
+  it('records the default load, and shows no times where nothing ran', async () => {
+    const result = await sweep(trace, { maxModelLen: [10, 262_144], seeds: 1, policy: 'vllm' });
+    expect(result.fixed.concurrency).toBe(24);
+    expect(formatSweep(result)).toMatch(/^10( +-)+ +100\.0%/m);
+  });
+
+  it('repeats no warning for its figures alone, and keeps those about other hardware', () => {
+    const warnings = [
+      'h100 lacks 2 things',
+      'h100 lacks 1 thing',
+      'h200 lacks 2 things',
+      'gpt-oss-20b',
+      'gpt-oss-120b',
+    ];
+    expect(distinctWarnings(warnings)).toEqual(warnings.toSpliced(1, 1));
   });
 
   it('marks the cliff, and the load that is sustained', async () => {

@@ -87,6 +87,16 @@ test('through a sidecar, its policy is simulated, and it sees sessions and tool 
   expect(requests.reduce((sum, { toolCalls }) => sum + toolCalls, 0)).toBe(trace.calls.count);
 });
 
+test("a sidecar's router is simulated too, unless a policy is named", async () => {
+  const workers = [await cachingWorker(), await cachingWorker()];
+  const { url } = await sidecarFor(workers, { router: 'round-robin' });
+  const hitRateWith = async (flags) =>
+    (await replayTrace(trace, { target: url, ...QUICK, ...flags })).simulated.hitRate;
+  const inherited = await hitRateWith({});
+  expect(await hitRateWith({ policy: 'vllm', router: 'round-robin' })).toBe(inherited);
+  expect(await hitRateWith({ policy: 'vllm' })).toBeGreaterThan(inherited);
+});
+
 test('a server that takes only text gets text', async () => {
   const worker = await fakeWorker();
   worker.hasMetrics = false;

@@ -1,6 +1,7 @@
-import { join, resolve } from 'node:path';
+import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { InputError } from '../../base/errors.js';
+import { checkFolder, isSameFile } from '../../base/files.js';
 import { formatTable } from '../../base/table.js';
 import { formatPercent, formatSeconds, plural, printable } from '../../base/text.js';
 import {
@@ -37,8 +38,9 @@ export default defineCommand({
   ],
   async run(settings, paths) {
     const file = /\.json$/i.test(settings.out) ? settings.out : join(settings.out, FILE_NAME);
+    checkFolder(dirname(file));
     const runs = await readTimings(paths);
-    if (runs.some((run) => resolve(run.place.replace(/(:\d+|\[\d+\])+$/, '')) === resolve(file))) {
+    if (runs.some((run) => isSameFile(run.place.replace(/(:\d+|\[\d+\])+$/, ''), file))) {
       throw new InputError(`${file}: holds timings, which --out would overwrite`);
     }
     const result = calibrate(runs, settings);

@@ -7,11 +7,11 @@ import { models } from '../../hardware/models.js';
 import {
   type AxisDescription,
   describePolicy,
+  listAxes,
   listPolicies,
   type PolicyDescription,
 } from '../../policy/describe.js';
-import { ROUTERS } from '../../policy/dispatch/routers.js';
-import { PARTS, PRESETS } from '../../policy/registry.js';
+import { PRESETS } from '../../policy/registry.js';
 import { PREDICTORS } from '../../predict/predictors.js';
 import { defineCommand } from '../command.js';
 import { jsonSetting, printJson } from '../output.js';
@@ -33,8 +33,7 @@ const TOPICS: Record<string, () => Listing | Promise<Listing>> = {
     };
   },
   axes() {
-    const choices = Object.entries({ ...PARTS, router: ROUTERS });
-    const data = Object.fromEntries(choices.map(([axis, parts]) => [axis, Object.keys(parts)]));
+    const data = listAxes();
     const rows = Object.entries(data).map(([axis, names]) => [axis, names.join(', ')]);
     const hint = 'Mix them as in "--policy order=hrrn:eviction=cachewise" or "cachewise:aging=30".';
     return { data, text: `${formatTable(['Axis', 'Choices'], rows, 2)}\n\n${hint}` };

@@ -1,5 +1,4 @@
-import { join } from 'node:path';
-import { checkFolder, writeAtomically } from '../../base/files.js';
+import { checkFolder } from '../../base/files.js';
 import { plan } from '../../experiment/plan/plan.js';
 import { planSettings } from '../../experiment/plan/settings.js';
 import { formatPlan } from '../../report/terminal/plan.js';
@@ -39,7 +38,6 @@ export default defineCommand({
       console.log(formatPlan(result));
     }
     if (!out) return;
-    await writeAtomically(join(out, 'plan.json'), `${JSON.stringify(result, null, 2)}\n`);
     const { writePlanReport } = await import('../../report/write.js');
     const report = await writePlanReport(
       out,

@@ -1,8 +1,8 @@
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, extname, join } from 'node:path';
 import { z } from 'zod';
 import { InputError } from '../../base/errors.js';
-import { checkFolder } from '../../base/files.js';
+import { checkFolder, isSameFile } from '../../base/files.js';
 import { formatTable } from '../../base/table.js';
 import { formatPercent, plural, printable } from '../../base/text.js';
 import { writePredictorModel } from '../../predict/model.js';
@@ -62,8 +62,7 @@ export default defineCommand({
 function modelPath(out: string, traces: readonly string[]): string {
   const isFolder = existsSync(out) ? statSync(out).isDirectory() : extname(out) === '';
   const file = isFolder ? join(out, MODEL_FILE) : out;
-  const real = existsSync(file) && realpathSync(file);
-  if (real && traces.some((trace) => existsSync(trace) && realpathSync(trace) === real)) {
+  if (traces.some((trace) => isSameFile(trace, file))) {
     throw new InputError(`${file}: is the trace itself; name another file with --out`);
   }
   return file;

@@ -1,4 +1,5 @@
 import { InputError, messageOf } from '../../base/errors.js';
+import { groupBy } from '../../base/group.js';
 import { plural } from '../../base/text.js';
 import { CALIBRATION_FORMAT } from '../../hardware/calibration-file.js';
 import { nullNonFinite } from '../../hardware/python-json.js';
@@ -7,14 +8,14 @@ import { openSource, type Source } from '../../trace/input/source.js';
 import type { Trace } from '../../trace/model.js';
 import { Notes } from '../../trace/notes.js';
 import { readTrace } from '../../trace/read.js';
-import type { TimedRun } from './timed-run.js';
+import type { TimedRequest, TimedRun } from './timed-run.js';
 import { benchmarkRun, isBenchmark } from './vllm-bench.js';
 
 const MAX_BENCHMARK_CHARACTERS = 2 ** 28;
 
 /**
  * Reads results of `vllm bench serve --save-detailed`, and traces that hold timings. Each file is one
- * run, or one to a line where `--append-result` wrote it.
+ * run, or one to a line where `--append-result` wrote it, or one to each replica that it names.
  */
 export async function readTimings(paths: string | readonly string[]): Promise<TimedRun[]> {
   const named = typeof paths === 'string' ? [paths] : paths;
@@ -28,7 +29,7 @@ export async function readTimings(paths: string | readonly string[]): Promise<Ti
       if (file.folder && source.headText.includes(`"${CALIBRATION_FORMAT}"`)) continue;
       if (isBenchmark(source.headText))
         runs.push(...benchmarkRuns(await textOf(source), file.path));
-      else runs.push(traceRun(await readTrace(file.path), file.path));
+      else runs.push(...traceRuns(await readTrace(file.path), file.path));
     } finally {
       await source.close();
     }
@@ -37,13 +38,11 @@ export async function readTimings(paths: string | readonly string[]): Promise<Ti
   throw new InputError(named[0] ? `${named[0]}: holds no timings` : 'name a file of timings');
 }
 
-/** Replays every request at its recorded time, whatever it waited for. */
-function traceRun(trace: Trace, place: string): TimedRun {
-  const { count, arrival, branch, promptTokens, outputTokens, ttft, latency, cachedTokens } =
-    trace.requests;
-  const arrived = Array.from({ length: count }, (_, r) => r)
-    .filter((r) => Number.isFinite(arrival[r]))
-    .sort((a, b) => arrival[a] - arrival[b]);
+function traceRuns(trace: Trace, place: string): TimedRun[] {
+  const { count, arrival, ttft, latency, replica } = trace.requests;
+  const arrived = Array.from({ length: count }, (_, r) => r).filter((r) =>
+    Number.isFinite(arrival[r]),
+  );
   if (!arrived.some((r) => ttft[r] > 0 || latency[r] > 0)) {
     throw new InputError(
       `${place}: holds no timings; give the output of "vllm bench serve --save-detailed", or a ` +
@@ -51,21 +50,32 @@ function traceRun(trace: Trace, place: string): TimedRun {
     );
   }
   const untimed = `${place}: left out ${plural(count - arrived.length, 'request')} with no arrival time`;
-  return {
-    place,
-    requests: arrived.map((r) => ({
-      branch: branch[r],
-      promptTokens: promptTokens[r],
-      outputTokens: Math.max(1, outputTokens[r]),
-      notBefore: arrival[r] - arrival[arrived[0]],
-      ttft: ttft[r],
-      latency: latency[r],
-      cachedTokens: cachedTokens[r],
-    })),
+  const warnings = [...trace.warnings, ...(arrived.length < count ? [untimed] : [])];
+  const groups = groupBy(arrived, (r) => replica[r]);
+  return groups.map((requests, i) => ({
+    place: groups.length > 1 ? `${place}[${i}]` : place,
+    requests: asTheReplicaSaw(trace, requests),
     concurrency: Number.POSITIVE_INFINITY,
     content: trace.branches,
-    warnings: [...trace.warnings, ...(arrived.length < count ? [untimed] : [])],
-  };
+    warnings: i === 0 ? warnings : [],
+  }));
+}
+
+/** Each comes at its recorded time, whatever it waited for. Time at a gateway is no step time. */
+function asTheReplicaSaw({ requests }: Trace, chosen: readonly number[]): TimedRequest[] {
+  const { arrival, branch, promptTokens, outputTokens, ttft, latency, cachedTokens } = requests;
+  const held = (r: number): number => requests.held[r] || 0;
+  const sentAt = (r: number): number => arrival[r] + held(r);
+  const sent = chosen.toSorted((a, b) => sentAt(a) - sentAt(b));
+  return sent.map((r) => ({
+    branch: branch[r],
+    promptTokens: promptTokens[r],
+    outputTokens: Math.max(1, outputTokens[r]),
+    notBefore: sentAt(r) - sentAt(sent[0]),
+    ttft: ttft[r] - held(r),
+    latency: latency[r] - held(r),
+    cachedTokens: cachedTokens[r],
+  }));
 }
 
 async function textOf(source: Source): Promise<string> {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { numberBetween, wholeNumber } from '../../base/settings.js';
+import { flagGroup, numberBetween, wholeNumber } from '../../base/settings.js';
 import { loadSettings } from '../../sim/settings.js';
 import { type ListInput, listsOf, trialSettings, workersSetting } from '../grid.js';
 import { objectiveSettings } from '../objectives.js';
@@ -19,31 +19,30 @@ export const candidateSettings = trialSettings.omit({
 
 export const PRICE = /^(?:(.+?)\s*=\s*)?\$?(\d*\.?\d+)$/;
 
-const about = (group: string, description: string, placeholder?: string): z.GlobalMeta => ({
-  group,
-  description,
-  placeholder,
-});
+const aboutDemand = flagGroup('Demand');
+const aboutObjectives = flagGroup('Objectives');
+const aboutPrices = flagGroup('Prices');
+const aboutLoad = flagGroup('Load');
 
 const priceError = 'must be dollars an hour, as in 3.50 or h200=3.50';
 
 export const planSettings = z.object({
   sessions: wholeNumber(1, 100_000)
     .optional()
-    .meta(about('Demand', 'find the cheapest fleet for this many root sessions at once')),
+    .meta(aboutDemand('find the cheapest fleet for this many root sessions at once')),
   developers: wholeNumber(1, 100_000)
     .optional()
-    .meta(about('Demand', 'or for this many developers, all at work in the same hour')),
+    .meta(aboutDemand('or for this many developers, all at work in the same hour')),
   sessionsPerDeveloper: numberBetween(0.001, 1000)
     .optional()
-    .meta(about('Demand', "a developer's mean number of live sessions (default: the trace's)")),
+    .meta(aboutDemand("a developer's mean number of live sessions (default: the trace's)")),
   spares: wholeNumber(0, 100)
     .default(1)
-    .meta(about('Demand', 'replicas that the fleet must be able to lose')),
+    .meta(aboutDemand('replicas that the fleet must be able to lose')),
   ...objectiveSettings.shape,
   maxRejected: numberBetween(0, 0.99)
     .default(0.1)
-    .meta(about('Objectives', 'the share of requests that may be too long to run', 'share')),
+    .meta(aboutObjectives('the share of requests that may be too long to run', 'share')),
   price: z
     .array(
       z
@@ -51,17 +50,17 @@ export const planSettings = z.object({
         .refine((price) => PRICE.test(String(price).trim()), { error: priceError }),
     )
     .default([])
-    .meta(about('Prices', 'dollars for a GPU-hour (default: illustrative)', 'gpu=dollars')),
+    .meta(aboutPrices('dollars for a GPU-hour (default: illustrative)', 'gpu=dollars')),
   hostPrice: numberBetween(0, 1000)
     .default(0.004)
-    .meta(about('Prices', 'dollars for a GiB-hour of host cache', 'dollars')),
+    .meta(aboutPrices('dollars for a GiB-hour of host cache', 'dollars')),
   ...listsOf(candidateSettings.shape),
   policy: z.array(trialSettings.shape.policy).min(1).default(['vllm', 'keepwarm']),
   ...loadSettings.pick({ humans: true, maxGap: true, seed: true, suffixError: true }).shape,
-  seeds: wholeNumber(3, 100).default(8).meta(about('Load', 'resamples of the sessions')),
+  seeds: wholeNumber(3, 100).default(8).meta(aboutLoad('resamples of the sessions')),
   draw: wholeNumber(1, 10_000_000)
     .optional()
-    .meta(about('Load', 'sessions in a resample (default: enough for a narrow interval)')),
+    .meta(aboutLoad('sessions in a resample (default: enough for a narrow interval)')),
   workers: workersSetting,
 });
 

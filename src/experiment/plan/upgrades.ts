@@ -53,6 +53,7 @@ function quickened(cost: StepCost, prefill: number, decode: number): StepCost {
     }),
     requestPs: Math.round(cost.requestPs / decode),
     decodeContextPs: Math.round(cost.decodeContextPs / decode),
+    mixedDecodeContextPs: Math.round((cost.mixedDecodeContextPs ?? 0) / decode),
     prefillContextPs: Math.round(cost.prefillContextPs / prefill),
     attentionPairPs: Math.round(cost.attentionPairPs / prefill),
   };

@@ -15,7 +15,7 @@ export function answerOf({ along, curves, points }: Summary, axes: readonly Axis
 }
 
 /** Nothing wins by being a bound, or by rejecting more than the others. */
-function contenders<T>(all: readonly T[], pointOf: (choice: T) => SweepPoint): T[] {
+export function contenders<T>(all: readonly T[], pointOf: (choice: T) => SweepPoint): T[] {
   const real = all.filter((choice) => pointOf(choice).runsOn !== 'bound');
   return rejectingFewest(real.length > 0 ? real : all, (one) => pointOf(one).rejectedShare.mean);
 }

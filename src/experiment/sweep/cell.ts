@@ -3,6 +3,7 @@ import { VERSION } from '../../base/version.js';
 import type { Deployment } from '../../hardware/deployment.js';
 import { resolveDeployment } from '../../hardware/resolve.js';
 import { deploymentSettings } from '../../hardware/settings.js';
+import { withLoad } from '../../sim/settings.js';
 import type { Objective } from '../findings.js';
 import { trialSettings, valuesOf } from '../grid.js';
 import { digest, filesDigest } from '../identity.js';
@@ -25,7 +26,7 @@ export interface Pending {
 }
 
 export function cellOf(values: SettingValues): Cell {
-  return { settings: parseSettings(trialSettings, values) };
+  return { settings: withLoad(parseSettings(trialSettings, values)) };
 }
 
 /** Ends the cells that the journal has or that cannot be deployed, and returns the others. */

@@ -1,9 +1,17 @@
 import { messageOf } from '../../base/errors.js';
+import { groupBy } from '../../base/group.js';
 import type { Objective } from '../findings.js';
 import { labelOf, valuesOf } from '../grid.js';
 import { cliffIndex, measure, strainOf } from '../measurement.js';
 import type { Cell } from './cell.js';
-import type { Axis, SweepCurve, SweepPoint, SweepResult } from './result.js';
+import type {
+  Axis,
+  SettingValues,
+  SweepCurve,
+  SweepFailure,
+  SweepPoint,
+  SweepResult,
+} from './result.js';
 
 export const LOADS = ['concurrency', 'rate'];
 
@@ -25,37 +33,49 @@ export function summarizeCells(
       group.map(({ outcome }) => outcome),
     ),
   }));
+  const failures = cells
+    .filter(({ outcome }) => !outcome)
+    .map(({ settings, error }) => ({ settings: valuesOf(settings), error: messageOf(error) }));
   const numeric = axes.filter(({ values }) => typeof values[0] === 'number');
   const along = (numeric.find(({ name }) => LOADS.includes(name)) ?? numeric.at(-1))?.name ?? null;
   return {
     points,
     along,
-    curves: curvesOf(points, names, along),
+    curves: curvesOf(points, failures, names, along),
     rows: finished.map(({ settings, outcome }) => ({
       settings: valuesOf(settings),
       result: outcome.result,
       objectives: outcome.latencies,
       met: strainOf(objectives, outcome) <= 1,
     })),
-    failures: cells
-      .filter(({ outcome }) => !outcome)
-      .map(({ settings, error }) => ({ settings: valuesOf(settings), error: messageOf(error) })),
+    failures,
   };
 }
 
 function curvesOf(
   points: readonly SweepPoint[],
+  failures: readonly SweepFailure[],
   axes: readonly string[],
   along: string | null,
 ): SweepCurve[] {
   const others = axes.filter((name) => name !== along);
   const position = (index: number): number => (along ? Number(points[index].at[along]) : 0);
   const isLoad = along !== null && LOADS.includes(along);
+  const curveOf = (values: SettingValues): string => JSON.stringify(valuesOf(values, others));
+  // A cell that failed has not met the objectives, so nothing from its load on is sustained.
+  const failsFrom = new Map<string, number>();
+  for (const { settings } of failures) {
+    const load = Number(settings[along ?? '']);
+    failsFrom.set(curveOf(settings), Math.min(load, failsFrom.get(curveOf(settings)) ?? load));
+  }
   return groupBy([...points.keys()], (i) => valuesOf(points[i].at, others)).map((indices) => {
     indices.sort((a, b) => position(a) - position(b));
     const members = indices.map((i) => points[i]);
     const { policy, at } = members[0];
-    const miss = members.findIndex(({ seeds, seedsMet }) => seedsMet < seeds);
+    const limit = failsFrom.get(curveOf(at)) ?? Number.POSITIVE_INFINITY;
+    const miss = members.findIndex(
+      ({ seeds, seedsMet }, i) => seedsMet < seeds || position(indices[i]) >= limit,
+    );
     const sustained = (miss < 0 ? members.length : miss) - 1;
     const loadAt = (i: number): number | null => (isLoad && i >= 0 ? position(indices[i]) : null);
     return {
@@ -66,14 +86,4 @@ function curvesOf(
       cliff: loadAt(cliffIndex(members, sustained)),
     };
   });
-}
-
-/** In order of first appearance. */
-function groupBy<T>(items: readonly T[], keyOf: (item: T) => unknown): T[][] {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = JSON.stringify(keyOf(item));
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return [...groups.values()];
 }

@@ -31,7 +31,7 @@ export function sessionHash(): Router {
  * Least time to the first token: the prefill that this request would need there, plus the load,
  * taken as the prefill of a share of the tokens that are active or held there.
  */
-export function cacheAware(context: PolicyContext, loadWeight = 0.25): Router {
+function cacheAware(context: PolicyContext, loadWeight = 0.25): Router {
   const cheapest = rotatingMinimum();
   return (request, replicas) =>
     cheapest(replicas, (replica) => {

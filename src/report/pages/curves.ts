@@ -5,6 +5,7 @@ import type {
   Estimate as SeedEstimate,
 } from '../../experiment/findings.js';
 import { STARVED_SECONDS } from '../../experiment/latencies.js';
+import { ranAny } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import type { Axis, Estimate, LineChart, Rule } from '../page/model.js';
 import type { Key } from '../page/palette.js';
@@ -66,11 +67,6 @@ export function limitRule({ objective }: Metric, axis: Rule['axis']): Rule[] {
   if (!objective) return [];
   const label = describeObjective(objective).replace(/.*≤/, 'Objective:');
   return [{ axis, value: objective.seconds, label }];
-}
-
-/** Where no request ran there is nothing to draw: a latency of zero would look like the best. */
-export function ranAny({ rejectedShare }: Measurement): boolean {
-  return rejectedShare.mean < 1;
 }
 
 export function seedsMet({ seeds, seedsMet }: Measurement): string {

@@ -10,6 +10,7 @@ import {
 import { CLIFF_RULE } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import type { Candidate, LoadPoint, Plan } from '../../experiment/plan/result.js';
+import { describeCliff, fleetVerdicts, signed } from '../plan-words.js';
 import { wrap } from './wrap.js';
 
 const MARKS = { 'runs on stock vLLM': '', 'needs an engine patch': ' (patch)', bound: ' (bound)' };
@@ -56,10 +57,10 @@ function capacities({ candidates, objectives }: Plan): string {
       nameOf(candidate),
       formatCount(maxSessions),
       `${formatCount(maxSessionsLow)}–${formatCount(maxSessionsHigh)}`,
-      cost === null ? '-' : formatDollars(cost),
+      cost === null ? '–' : formatDollars(cost),
       limitingObjective === null ? 'rejections' : objectiveName(objectives[limitingObjective]),
-      sustained ? formatSeconds(sustained.longestQueueWait.mean) : '-',
-      cliffOf(candidate),
+      sustained ? formatSeconds(sustained.longestQueueWait.mean) : '–',
+      describeCliff(candidate),
       ...(rejects ? [formatPercent(candidate.rejectedShare)] : []),
     ];
   });
@@ -71,12 +72,6 @@ function capacities({ candidates, objectives }: Plan): string {
   ];
   const table = formatTable([...headings, ...(rejects ? ['rejected'] : [])], rows);
   return `${table}\n${wrap(key.filter(Boolean).join(' '))}`;
-}
-
-function cliffOf({ cliff, curve, maxSessionsLow }: Candidate): string {
-  if (maxSessionsLow === 0) return '-';
-  if (cliff === null) return `over ${formatCount(curve[curve.length - 1].sessions)}`;
-  return `${formatCount(cliff)} (${signed((cliff / maxSessionsLow - 1) * 100, 0)}%)`;
 }
 
 function upgrades({ candidates }: Plan): string {
@@ -97,8 +92,6 @@ function upgrades({ candidates }: Plan): string {
 
 function fleets({ candidates, demand }: Plan): string {
   if (!demand) return '';
-  const verdict = (point: LoadPoint): string =>
-    point.seedsMet === point.seeds ? 'meets' : 'misses';
   const rows = candidates.map((candidate) => {
     const { fleet } = candidate;
     if (!fleet) return [nameOf(candidate), 'none'];
@@ -107,8 +100,7 @@ function fleets({ candidates, demand }: Plan): string {
       formatCount(fleet.replicas),
       formatCount(fleet.gpus),
       formatDollars(fleet.dollarsPerHour),
-      fleet.whole ? verdict(fleet.whole) : 'estimated',
-      fleet.oneLost ? verdict(fleet.oneLost) : '-',
+      ...fleetVerdicts(fleet),
     ];
   });
   const title = `Fleet for ${plural(demand.sessions, 'session')}`;
@@ -151,9 +143,4 @@ function deploy({ deploy }: Plan): string {
   const lead =
     'To deploy, run the first line for each replica, and the second with their addresses:';
   return `${lead}\n\n${deploy.map(printable).join('\n')}`;
-}
-
-function signed(value: number, digits: number): string {
-  const size = Math.abs(value).toFixed(digits);
-  return `${value < 0 && Number(size) > 0 ? '-' : '+'}${size}`;
 }

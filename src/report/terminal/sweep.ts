@@ -3,6 +3,7 @@ import { formatTable } from '../../base/table.js';
 import { formatPercent, formatSeconds, plural, printable } from '../../base/text.js';
 import type { Estimate } from '../../experiment/findings.js';
 import { labelOf, valuesOf } from '../../experiment/grid.js';
+import { ranAny } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import type { SweepResult } from '../../experiment/sweep/result.js';
 import { wrap } from './wrap.js';
@@ -64,9 +65,11 @@ function pointTable({ axes, points, objectives }: SweepResult): string {
       const value = String(point.at[name] ?? point.policy);
       return name === 'policy' && point.runsOn === 'bound' ? `${value} (bound)` : value;
     }),
-    formatPercent(point.hitRate.mean),
-    ...point.objectives.map(({ mean }) => formatSeconds(mean)),
-    withMargin(point.meanSessionLlmTime),
+    ...[
+      formatPercent(point.hitRate.mean),
+      ...point.objectives.map(({ mean }) => formatSeconds(mean)),
+      withMargin(point.meanSessionLlmTime),
+    ].map((cell) => (ranAny(point) ? cell : '-')),
     ...(rejects ? [formatPercent(point.rejectedShare.mean)] : []),
     `${point.seedsMet}/${point.seeds}`,
   ]);

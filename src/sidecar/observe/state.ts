@@ -23,6 +23,8 @@ const workerState = z.object({
 
 export const sidecarState = z.object({
   policy: z.string(),
+  router: z.string().optional().describe('If --router was given'),
+  predictor: z.string().optional().describe('If --predictor was given'),
   maxHold: z.number(),
   shadow: z.boolean(),
   draining: z.boolean(),

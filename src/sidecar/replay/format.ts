@@ -7,6 +7,7 @@ const LINES: Readonly<Record<string, (figures: ReplayFigures) => string>> = {
   Time: ({ seconds }) => formatSeconds(seconds),
   'Requests completed': ({ requests }) => formatCount(requests),
   'Still open at the end': ({ unfinished }) => formatCount(unfinished),
+  'Longest of those': ({ longestUnfinished }) => formatSeconds(longestUnfinished),
   'Prompt tokens': ({ promptTokens }) => formatCount(promptTokens),
   'Output tokens': ({ outputTokens }) => formatCount(outputTokens),
   'Hit rate': ({ hitRate }) => (hitRate === null ? 'not reported' : formatPercent(hitRate)),

@@ -46,7 +46,11 @@ export async function replay(original: Trace, options: ReplayOptions): Promise<R
   const target = new Target(parseServerUrl('--target', settings.target), apiKey);
   try {
     const found = await survey(target, settings.servedModelName);
-    const policy = await resolvePolicy(settings.policy ?? found.policy ?? 'vllm', settings);
+    const inherited = settings.policy ? {} : found.defaults;
+    const policy = await resolvePolicy(settings.policy ?? found.policy ?? 'vllm', {
+      router: settings.router ?? inherited.router,
+      predictor: settings.predictor ?? inherited.predictor,
+    });
     const load = settingsToSimulate(settings, found);
     // First, so that a wrong setting shows before the server has been put to work.
     const { rows, deployment, warnings } = simulate(trace, policy, load);
@@ -85,6 +89,7 @@ export async function replay(original: Trace, options: ReplayOptions): Promise<R
   }
 }
 
+/** Flags win, but a count of blocks goes with its own block size. */
 function settingsToSimulate(settings: ReplaySettings, found: Survey): SimulationSettings {
   return parseSettings(simulationSettings, {
     ...settings,

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import { numberBetween, wholeNumber } from '../../base/settings.js';
+import { flagGroup, numberBetween, wholeNumber } from '../../base/settings.js';
 import { deploymentSettings } from '../../hardware/settings.js';
 import { maxHoldSetting, policyDefaults, policySetting } from '../../policy/settings.js';
 import { loadSettings } from '../../sim/settings.js';
 import { serverUrl } from '../server-url.js';
 
-function about(description: string, placeholder: string, group = 'Replay'): z.GlobalMeta {
-  return { group, description, placeholder };
-}
+const about = flagGroup('Replay');
+const aboutPolicy = flagGroup('Policy');
+const aboutDeployment = flagGroup('Deployment');
 
 export const replaySettings = z.object({
   target: serverUrl.meta(about('an OpenAI-compatible server, a router or a sidecar', 'url')),
@@ -26,18 +26,16 @@ export const replaySettings = z.object({
   ...loadSettings.omit({ suffixError: true }).shape,
   policy: policySetting
     .optional()
-    .meta(about("the policy to simulate (default: a sidecar's own, or vllm)", 'name', 'Policy')),
+    .meta(aboutPolicy("the policy to simulate (default: a sidecar's own, or vllm)", 'name')),
   ...policyDefaults.shape,
   maxHold: maxHoldSetting
     .unwrap()
     .optional()
-    .meta(
-      about("the simulated hold bound (default: a sidecar's own, or 240)", 'seconds', 'Policy'),
-    ),
+    .meta(aboutPolicy("the simulated hold bound (default: a sidecar's own, or 240)", 'seconds')),
   ...deploymentSettings.shape,
   replicas: wholeNumber(1, 1024)
     .optional()
-    .meta(about("vLLM servers behind the target (default: its metrics', or 1)", 'n', 'Deployment')),
+    .meta(aboutDeployment("vLLM servers behind the target (default: its metrics', or 1)", 'n')),
 });
 
 export type ReplaySettings = z.output<typeof replaySettings>;

@@ -1,12 +1,13 @@
 import { InputError, messageOf } from '../../base/errors.js';
 import { PRESETS } from '../../policy/registry.js';
-import { numberOf, objectsOf } from '../../trace/input/fields.js';
+import { type PolicyDefaults, policyDefaults } from '../../policy/settings.js';
+import { PREDICTORS } from '../../predict/predictors.js';
+import { numberOf, objectsOf, parseObject } from '../../trace/input/fields.js';
 import { countOf } from '../wire/reply-facts.js';
-import { parseObject } from '../wire/sse.js';
 import { numericLabel, parseExposition, samplesOf } from '../workers/exposition.js';
 import { DIALECTS, type Dialect, type Target, TargetError } from './target.js';
 
-/** What a target tells of itself. Flags win over all of it. */
+/** What a target tells of itself. */
 export interface Survey {
   readonly model: string;
   readonly dialect: Dialect;
@@ -17,8 +18,13 @@ export interface Survey {
   /** Whether it is a sidecar, and if it tells and the policy is a preset, which that is. */
   readonly isSidecar: boolean;
   readonly policy: string | undefined;
+  readonly defaults: PolicyDefaults;
   readonly maxHold: number | undefined;
 }
+
+const builtInDefaults = policyDefaults.refine(
+  ({ predictor = 'none' }) => predictor === 'none' || Object.hasOwn(PREDICTORS, predictor),
+);
 
 export async function survey(target: Target, modelName: string | undefined): Promise<Survey> {
   const models = objectsOf(parseObject(await target.lookUp('/v1/models'))?.data);
@@ -34,8 +40,10 @@ export async function survey(target: Target, modelName: string | undefined): Pro
     (caches[0] && numericLabel(caches[0], name)) || undefined;
   const isSidecar = metrics.has('kvsim_sessions');
   const state = isSidecar ? parseObject(await target.lookUp('/kvsim/v1/state')) : undefined;
+  const defaults = builtInDefaults.safeParse(state ?? {}).data;
   // Only a preset is taken over: a server must not name a file for this machine to run.
-  const isPreset = Object.hasOwn(PRESETS, String(state?.policy)) && !state?.shadow;
+  const isPreset =
+    Object.hasOwn(PRESETS, String(state?.policy)) && !state?.shadow && defaults !== undefined;
   const maxHold = numberOf(state?.maxHold);
   return {
     model,
@@ -47,6 +55,7 @@ export async function survey(target: Target, modelName: string | undefined): Pro
     blockSize: label('block_size'),
     isSidecar,
     policy: isPreset ? String(state?.policy) : undefined,
+    defaults: (isPreset && defaults) || {},
     maxHold: maxHold >= 0 ? maxHold : undefined,
   };
 }

@@ -1,10 +1,10 @@
 import { Pool } from 'undici';
 import { InputError, messageOf } from '../../base/errors.js';
-import { objectOf, objectsOf } from '../../trace/input/fields.js';
+import { objectOf, objectsOf, parseObject } from '../../trace/input/fields.js';
 import type { ServerAddress } from '../server-url.js';
 import { completionsApi } from '../wire/openai.js';
 import { ReplyFacts, type Usage } from '../wire/reply-facts.js';
-import { dataOf, FrameSplitter, parseObject } from '../wire/sse.js';
+import { dataOf, FrameSplitter } from '../wire/sse.js';
 
 const LOOKUP_TIMEOUT_MS = 10_000;
 const SILENCE_TIMEOUT_MS = 1_800_000;

@@ -1,7 +1,8 @@
+import { parseObject } from '../../trace/input/fields.js';
 import type { Api } from './api.js';
 import { isUsageChunk } from './openai.js';
 import { ReplyFacts } from './reply-facts.js';
-import { dataOf, FrameSplitter, joined, parseObject } from './sse.js';
+import { dataOf, FrameSplitter, joined } from './sse.js';
 
 /** Past this size an event or a JSON reply is passed on unread. */
 const MAX_UNIT_BYTES = 16 * 2 ** 20;

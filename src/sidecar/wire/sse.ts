@@ -1,5 +1,3 @@
-import { isObject, type JsonObject } from '../../trace/input/fields.js';
-
 const LINE_FEED = 0x0a;
 const CARRIAGE_RETURN = 0x0d;
 
@@ -58,14 +56,4 @@ export function dataOf(frame: Buffer): string {
     .map((line) => line.slice('data:'.length))
     .join('\n')
     .trim();
-}
-
-/** Undefined for anything but a JSON object. */
-export function parseObject(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
 }

@@ -3,15 +3,16 @@
  * `/v1/completions` names the calls that the reply stands for. The sidecar reads it only once the
  * reply has ended, so that a policy learns of them no sooner than in real traffic.
  */
+
 import { z } from 'zod';
 import type { ToolCall } from '../../predict/contract.js';
+import { MAX_SUMMARY_LENGTH } from '../../trace/arguments.js';
 import { MAX_CALLS, MAX_TOOL_NAME } from './reply-facts.js';
 
 export const TOOL_HINT_HEADER = 'x-kvsim-tool-calls';
 
 /** Proxies commonly refuse a header line over 8 KB. */
 const MAX_HINT_LENGTH = 4096;
-const MAX_SUMMARY_LENGTH = 240;
 
 const hint = z
   .array(

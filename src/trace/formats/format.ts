@@ -1,3 +1,4 @@
+import { InputError } from '../../base/errors.js';
 import type { TraceBuilder } from '../builder.js';
 import type { JsonObject } from '../input/fields.js';
 import type { Source } from '../input/source.js';
@@ -53,6 +54,9 @@ export interface RecordReader {
 /** A format that parses its own bytes. */
 export interface ByteFormat extends Named {
   recognises(source: Source): boolean;
-  /** Its errors name the file themselves. */
+  /** Its errors name the file themselves, but for a `ForeignFile`. */
   read(source: Source, reading: Reading): Promise<void>;
 }
+
+/** From a format that recognised a file, and then found that it is no trace. A folder may hold such. */
+export class ForeignFile extends InputError {}

@@ -1,6 +1,6 @@
 import { errorAt } from '../input/fields.js';
 import { isArrow } from '../store/arrow-frames.js';
-import type { ByteFormat } from './format.js';
+import { type ByteFormat, ForeignFile } from './format.js';
 
 export const kvsimArrow: ByteFormat = {
   name: 'kvsim-arrow',
@@ -14,7 +14,7 @@ export const kvsimArrow: ByteFormat = {
     try {
       reading.stored.push(decodeArrow(bytes));
     } catch (error) {
-      throw errorAt(source.path, error);
+      throw error instanceof ForeignFile ? error : errorAt(source.path, error);
     }
   },
 };

@@ -1,4 +1,5 @@
 /** kvsim's own JSONL, whose lines are in ../record.ts. */
+import { InputError } from '../../base/errors.js';
 import { systemPrefixTokens } from '../infer.js';
 import { isAbsent, type JsonObject } from '../input/fields.js';
 import { parseHeader } from '../store/header.js';
@@ -16,6 +17,8 @@ export const kvsimJsonl: RecordFormat = {
   // A recorder that crashed leaves half a line, and its next run appends to the same file.
   toleratesDamage: true,
   recognises(record) {
+    // The totals that `inspect` writes have a count of prompt tokens too.
+    if ('sessions' in record) return false;
     if ('promptTokens' in record || 'kvsim' in record || 'newBranch' in record) return true;
     const keys = Object.keys(record).map(ownKey);
     return keys.includes('session') && keys.includes('promptTokens');
@@ -38,13 +41,17 @@ class KvsimReader implements RecordReader {
 
   read(given: JsonObject, line: number): void {
     const record = withOwnKeys(given, (key) => this.noteUnknown(key, line));
-    if (!isAbsent(record.kvsim)) {
+    const role = !isAbsent(record.kvsim) ? 'kvsim' : !isAbsent(record.newBranch) && 'newBranch';
+    if (role && !isAbsent(record.promptTokens)) {
+      throw new InputError(`"${role}" needs a line of its own, apart from any request`);
+    }
+    if (role === 'kvsim') {
       this.startPart(record);
       return;
     }
     const part = this.current ?? this.startPart({ kvsim: 1 });
-    if (isAbsent(record.newBranch)) part.readRequest(record, line);
-    else part.readBranch(record);
+    if (role) part.readBranch(record);
+    else part.readRequest(record, line);
   }
 
   finish(): void {

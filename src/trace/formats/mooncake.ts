@@ -55,7 +55,7 @@ class MooncakeReader implements RecordReader {
     const branches = tree.commit(builder, -1);
     for (const [i, { arrival, promptTokens, outputTokens }] of this.rows.entries()) {
       const request = { branch: branches[i], promptTokens, outputTokens, arrival };
-      builder.addSession({ id: `request-${builder.requestCount + 1}`, requests: [request] });
+      builder.addSession({ id: `request-${i + 1}`, requests: [request] });
     }
     this.rows = [];
   }

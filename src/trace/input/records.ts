@@ -2,7 +2,7 @@ import { InputError } from '../../base/errors.js';
 import { formatCount } from '../../base/text.js';
 import type { RecordFormat, RecordReader } from '../formats/format.js';
 import type { Notes } from '../notes.js';
-import { isObject, type JsonObject } from './fields.js';
+import { type JsonObject, parseObject } from './fields.js';
 import { LIMITS } from './limits.js';
 import type { Source } from './source.js';
 import { splitterFor } from './split.js';
@@ -132,18 +132,9 @@ export class RecordFile {
 }
 
 function entryOf(text: string, line: number, isLast: boolean): Entry {
-  const exact = parse(text);
-  const record = exact ?? parse(mended(text));
+  const exact = parseObject(text);
+  const record = exact ?? parseObject(mended(text));
   return { record, line, isLast, isMended: record !== exact, text };
-}
-
-function parse(text: string): JsonObject | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    return isObject(value) ? value : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 /** Python writes NaN and Infinity, and people leave a comma after the last item. */

@@ -1,5 +1,5 @@
 /** Turns a session's clock times into the delays of a closed-loop replay, without model time. */
-
+import { countLeading } from '../../base/search.js';
 import { type Notes, UNTIMED_GAPS } from '../notes.js';
 import type { LoggedCall, LoggedRequest, LoggedSession, LoggedSubagent } from './model.js';
 
@@ -103,13 +103,7 @@ function waiterFor(requests: readonly LoggedRequest[], startedBy: number, time: 
 
 /** The index of the last request that had finished at `time`, or -1. */
 export function lastFinishedBy(requests: readonly LoggedRequest[], time: number): number {
-  let low = 0;
-  for (let high = requests.length; low < high; ) {
-    const middle = (low + high) >> 1;
-    if (requests[middle].finish <= time) low = middle + 1;
-    else high = middle;
-  }
-  return low - 1;
+  return countLeading(requests, ({ finish }) => finish <= time) - 1;
 }
 
 /** The latest end of a call from `earliest` to `latest`, or `earliest` if there is none. */

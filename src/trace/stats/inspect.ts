@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { DEFAULT_CONCURRENCY } from '../../base/defaults.js';
+import { DEFAULT_CONCURRENCY, DEFAULT_MAX_GAP } from '../../base/defaults.js';
 import { numberBetween, parseSettings, wholeNumber } from '../../base/settings.js';
 import { GapKind, stringAt, type Trace } from '../model.js';
 import { traceActivity } from './activity.js';
@@ -15,7 +15,7 @@ export const inspectSettings = z.strictObject({
     group: 'Load behind the hit rate against cache size',
     description: 'top-level sessions at once',
   }),
-  maxGap: numberBetween(0, 1e9).default(600).meta({
+  maxGap: numberBetween(0, 1e9).default(DEFAULT_MAX_GAP).meta({
     group: 'Load behind the hit rate against cache size',
     placeholder: 'seconds',
     description: 'cap every gap at this length',

@@ -1,3 +1,4 @@
+import { countLeading } from '../../base/search.js';
 import type { Trace } from '../model.js';
 import { LastUse } from './last-use.js';
 import type { CacheCurve, TraceSummary } from './summary.js';
@@ -116,11 +117,5 @@ class SuffixSums {
 }
 
 function firstAtLeast(ascending: readonly number[], value: number): number {
-  let low = 0;
-  for (let high = ascending.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if (ascending[middle] < value) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+  return countLeading(ascending, (item) => item < value);
 }

@@ -30,7 +30,11 @@ export function anonymizeTrace(trace: Trace): Trace {
       project: rewrite(sessions.project, numbered('project')),
       user: rewrite(sessions.user, numbered('user')),
     },
-    requests: { ...requests, arrival: fromZero(requests.arrival) },
+    requests: {
+      ...requests,
+      arrival: fromZero(requests.arrival),
+      replica: rewrite(requests.replica, numbered('replica')),
+    },
     calls: {
       ...calls,
       name: rewrite(calls.name, (name) => (isWellKnownTool(name) ? name : nextTool())),

@@ -1,6 +1,7 @@
 import { type Table, tableFromIPC } from 'apache-arrow';
 import { InputError, messageOf } from '../../base/errors.js';
 import { formatCount, plural } from '../../base/text.js';
+import { ForeignFile } from '../formats/format.js';
 import {
   type Branches,
   GapKind,
@@ -30,7 +31,7 @@ export function decodeArrow(bytes: Uint8Array): Trace {
   const strings = new StringTable();
   const { first: firstCall, items: tools } = rows.list('tools');
   const trace = {
-    requests: readRequests(rows, firstCall),
+    requests: readRequests(rows, firstCall, strings),
     sessions: readSessions(rows, strings),
     calls: {
       count: tools.length,
@@ -62,7 +63,7 @@ function parseTable(bytes: Uint8Array): Table {
 function readHeader({ schema }: Table): Header {
   const text = schema.metadata.get('kvsim');
   if (text === undefined) {
-    throw new InputError(
+    throw new ForeignFile(
       'an Arrow file without kvsim\'s metadata; write your own rows as kvsim JSONL, then use "kvsim import"',
     );
   }
@@ -73,7 +74,7 @@ function readHeader({ schema }: Table): Header {
   }
 }
 
-function readRequests(rows: ArrowColumns, firstCall: Int32Array): Requests {
+function readRequests(rows: ArrowColumns, firstCall: Int32Array, strings: StringTable): Requests {
   return {
     count: rows.length,
     branch: rows.ints('branch'),
@@ -87,6 +88,8 @@ function readRequests(rows: ArrowColumns, firstCall: Int32Array): Requests {
     ttft: rows.floats('ttft'),
     latency: rows.floats('latency'),
     cachedTokens: rows.ints('cachedTokens'),
+    held: rows.floats('held'),
+    replica: rows.texts('replica', strings),
   };
 }
 

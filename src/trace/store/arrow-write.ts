@@ -16,7 +16,7 @@ import {
   Utf8,
   Vector,
 } from 'apache-arrow';
-import type { Strings, Trace } from '../model.js';
+import { GAP_KIND_NAMES, type Strings, type Trace } from '../model.js';
 import { headerOf } from './header.js';
 import { firstNewBranches, sessionOfRequests } from './rows.js';
 import { StringTable } from './string-table.js';
@@ -47,6 +47,8 @@ export function encodeArrow(trace: Trace): Uint8Array {
     ttft: floats(requests.ttft),
     latency: floats(requests.latency),
     cachedTokens: ints(requests.cachedTokens),
+    held: floats(requests.held),
+    replica: texts(strings, requests.replica),
     parent: texts(strings, ofSession(parents)),
     startedByRow: ints(ofSession(sessions.startedBy)),
     startDelay: ofSubagent(sessions.startDelay),
@@ -90,7 +92,7 @@ function newBranches(trace: Trace): Data {
 
 function gapKinds(kinds: Uint8Array): Data {
   const names = new StringTable();
-  const indices = ['tool', 'human', 'end'].map((name) => names.addText(name));
+  const indices = GAP_KIND_NAMES.map((name) => names.addText(name));
   return texts(
     names.finish(),
     new Int32Array(kinds).map((kind) => indices[kind]),

@@ -24,6 +24,7 @@ function checkRanges({ requests, sessions, calls, branches }: Trace): void {
   checkRange('row', 'arrival', requests.arrival, -MAX_TIME, MAX_TIME);
   checkRange('row', 'ttft', requests.ttft, 0, MAX_TIME);
   checkRange('row', 'latency', requests.latency, 0, MAX_TIME);
+  checkRange('row', 'held', requests.held, 0, MAX_TIME);
   checkRange('tool call', 'seconds', calls.seconds, 0, MAX_TIME);
   checkRange('session', 'startDelay', sessions.startDelay, 0, MAX_TIME);
   checkRange('session', 'joinDelay', sessions.joinDelay, 0, MAX_TIME);

@@ -34,6 +34,8 @@ export interface Line {
   readonly arrival: number;
   readonly ttft: number;
   readonly latency: number;
+  readonly held: number;
+  readonly replica: string;
 }
 
 /** In seconds this is the year 5138; in milliseconds, 1973. */
@@ -64,6 +66,8 @@ export function parseLine(record: JsonObject, number: number): Line {
     arrival: Number.isNaN(arrival) ? finish - (latency || 0) : arrival,
     ttft: durationOf(record.ttft, 'ttft'),
     latency: Number.isNaN(latency) ? recordedSeconds(arrival, finish) : latency,
+    held: durationOf(record.held, 'held'),
+    replica: nameOf(record.replica),
   };
 }
 

@@ -1,4 +1,5 @@
 /** Derives what a session's lines leave unsaid: its gaps, and when its sub-agents start and join. */
+import { countLeading } from '../../base/search.js';
 import type { CallDraft } from '../builder.js';
 import type { LoggedRequest, LoggedSession, LoggedSubagent } from '../logs/model.js';
 import { type Gap, type Link, scheduleOf } from '../logs/schedule.js';
@@ -71,10 +72,7 @@ function linkOf({ lines, fields }: Subagent, parent: readonly Line[], derived?: 
   const startedBy =
     fields.startedBy ??
     derived?.startedBy ??
-    Math.max(
-      0,
-      lastIndexBefore(parent, (line) => line.number, lines[0].number),
-    );
+    Math.max(0, countLeading(parent, ({ number }) => number < lines[0].number) - 1);
   const agreed = derived?.startedBy === startedBy ? derived : undefined;
   const following = startedBy + 1 < parent.length ? startedBy + 1 : -1;
   return {
@@ -93,10 +91,7 @@ function asSubagent(agent: Subagent, parent: readonly LoggedRequest[]): LoggedSu
   const session = asLogged(agent.lines, false);
   const start = session.requests[0].arrival;
   const end = session.requests[session.requests.length - 1].finish;
-  const caller = Math.max(
-    0,
-    lastIndexBefore(parent, ({ arrival }) => arrival, start),
-  );
+  const caller = Math.max(0, countLeading(parent, ({ arrival }) => arrival < start) - 1);
   const next = parent[caller + 1];
   const isAwaited = next?.trigger === 'tool' && end <= next.arrival + OVERLAP_SECONDS;
   const call = { name: '', args: '', start, end: isAwaited ? end : start };
@@ -130,15 +125,4 @@ function asLogged(lines: readonly Line[], namesTools: boolean): LoggedSession {
 function waitsForTool({ gapKind, calls }: Line, namesTools: boolean): boolean {
   if (gapKind !== undefined) return gapKind === 'tool';
   return calls ? calls.length > 0 : !namesTools;
-}
-
-/** In items that ascend by `key`, the last whose key is below `limit`; -1 if there is none. */
-function lastIndexBefore<T>(items: readonly T[], key: (item: T) => number, limit: number): number {
-  let low = 0;
-  for (let high = items.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if (key(items[middle]) < limit) low = middle + 1;
-    else high = middle;
-  }
-  return low - 1;
 }

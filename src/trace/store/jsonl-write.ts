@@ -1,10 +1,9 @@
-import { stringAt, type Trace } from '../model.js';
+import { GAP_KIND_NAMES, stringAt, type Trace } from '../model.js';
 import type { BranchRecord, RequestRecord, SessionFields, ToolRecord } from '../record.js';
 import { headerOf } from './header.js';
 import { firstNewBranches, sessionOfRequests } from './rows.js';
 
 const CHUNK_LENGTH = 2 ** 18;
-const GAP_KINDS = ['tool', 'human', 'end'] as const;
 
 /** The whole trace as kvsim JSONL, in chunks of whole lines. */
 export function* encodeJsonl(trace: Trace): Iterable<string> {
@@ -49,7 +48,7 @@ class Records {
 
   request(r: number): RequestRecord {
     const { requests } = this.trace;
-    const gapKind = GAP_KINDS[requests.gapKind[r]];
+    const gapKind = GAP_KIND_NAMES[requests.gapKind[r]];
     const logged = requests.loggedOutputTokens[r];
     return {
       session: this.names[this.owners[r]],
@@ -64,6 +63,8 @@ class Records {
       ttft: known(requests.ttft[r]),
       latency: known(requests.latency[r]),
       cachedTokens: requests.cachedTokens[r] < 0 ? undefined : requests.cachedTokens[r],
+      held: known(requests.held[r]),
+      replica: this.texts[requests.replica[r]] || undefined,
     };
   }
 

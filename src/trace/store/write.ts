@@ -1,15 +1,16 @@
 import { existsSync, realpathSync } from 'node:fs';
-import { join, sep } from 'node:path';
+import { dirname, join, sep } from 'node:path';
 import { pipeline, Readable } from 'node:stream';
 import { createGzip } from 'node:zlib';
 import { InputError } from '../../base/errors.js';
-import { writeAtomically } from '../../base/files.js';
+import { checkFolder, writeAtomically } from '../../base/files.js';
 import type { Trace } from '../model.js';
 import { encodeJsonl } from './jsonl-write.js';
 
-/** Refuses, before any work is done, a name of no known format and a file that is also read. */
+/** Refuses, before any work is done, a file that cannot be written, has no known format or is also read. */
 export function checkTarget(path: string, inputs: readonly string[] = []): void {
   storedFormatOf(path);
+  checkFolder(dirname(path));
   if (!existsSync(path)) return;
   const within = (place: string): string => join(realpathSync(place), sep);
   if (inputs.some((input) => existsSync(input) && within(path).startsWith(within(input)))) {

@@ -88,3 +88,22 @@ it('refuses a trace that has no timings', async () => {
   await writeTrace(synthesizeTrace({ sessions: 1 }), path);
   await expect(readTimings(path)).rejects.toThrow(/holds no timings/);
 });
+
+it("takes a recording's replicas apart, and its holding out of their times", async () => {
+  const line = (session, replica, arrival, held) =>
+    JSON.stringify({
+      session,
+      replica,
+      arrival,
+      held,
+      ttft: held + 0.5,
+      latency: held + 2,
+      promptTokens: 100,
+      outputTokens: 9,
+    });
+  const runs = await read(
+    [line('a', '0', 0, 100), line('b', '1', 1, 0), line('c', '0', 2, 0)].join('\n'),
+  );
+  const served = (notBefore) => ({ notBefore, ttft: 0.5, latency: 2 });
+  expect(runs).toMatchObject([{ requests: [served(0), served(98)] }, { requests: [served(0)] }]);
+});

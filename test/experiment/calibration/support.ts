@@ -1,5 +1,6 @@
 import { Random } from '../../../src/base/random.js';
-import { deploymentSettings, resolveDeployment } from '../../../src/hardware/index.js';
+import { resolveDeployment } from '../../../src/hardware/resolve.js';
+import { deploymentSettings } from '../../../src/hardware/settings.js';
 import { simulate } from '../../../src/sim/simulate.js';
 import { TraceBuilder } from '../../../src/trace/builder.js';
 

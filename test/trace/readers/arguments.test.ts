@@ -35,6 +35,10 @@ test.each([
     { prompt: 'Look', subagent_type: 'Explore', run_in_background: true },
     'run_in_background=true subagent_type=Explore',
   ],
+  ['SlashCommand', { command: '/review why the list is wrong' }, '/review'],
+  ['SlashCommand', '{"command":"/review why the list is', '/review'],
+  ['mcp__db__query', { script: 'SELECT salary FROM staff' }, 'SELECT'],
+  ['exec_command', { cmd: 'npm test' }, 'npm test'],
   ['unknown', 'free text', ''],
   ['unknown', null, ''],
 ])('%s %j', (tool, input, summary) => {

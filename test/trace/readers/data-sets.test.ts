@@ -19,6 +19,11 @@ import {
 } from './support.js';
 
 describe('Mooncake', () => {
+  test('two copies of a file are warned of', async () => {
+    const { warnings } = await readFolder({ a: mooncakeRows, b: mooncakeRows });
+    expect(warnings.join()).toContain(`Counted ${mooncakeRows.length} sessions twice`);
+  });
+
   test('ids give the content, the last partial block included', async () => {
     const trace = await read(mooncakeRows);
     expect([sharedTokens(trace, 0, 1), sharedTokens(trace, 0, 2)]).toEqual([1024, 1100]);

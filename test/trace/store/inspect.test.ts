@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { DEFAULT_CONCURRENCY } from '../../../src/base/defaults.js';
 import { formatInspection } from '../../../src/report/terminal/inspect.js';
-import { DEFAULT_CONCURRENCY } from '../../../src/sim/settings.js';
 import { TraceBuilder } from '../../../src/trace/builder.js';
 import { inspectTrace } from '../../../src/trace/index.js';
 import { spreadOf } from '../../../src/trace/stats/spread.js';

@@ -184,3 +184,13 @@ test.each([
   expect(error).toBeInstanceOf(InputError);
   expect(error.message).toMatch(new RegExp(`trace\\.jsonl${message.source}`));
 });
+
+test.each(['kvsim', 'newBranch'])(
+  'a request with "%s" on its line is refused, not dropped',
+  (key) => {
+    const request = { session: 'a', promptTokens: 100, outputTokens: 5 };
+    return expect(readLines({ ...request, [key]: 1 }, request)).rejects.toThrow(
+      /:1: .*line of its own/,
+    );
+  },
+);

@@ -37,6 +37,8 @@ export function randomTrace(seed, maxTokens = 40) {
       ttft: time(),
       latency: time(),
       cachedTokens: random.below(9) - 1,
+      held: time(),
+      replica: text(),
     };
   };
   const added = [];
@@ -68,11 +70,12 @@ export function randomTrace(seed, maxTokens = 40) {
 }
 
 /** With strings in place of their indices, whose order means nothing. */
-export function contentOf({ strings, sessions, calls, ...rest }) {
+export function contentOf({ strings, sessions, requests, calls, ...rest }) {
   const texts = (column) => Array.from(column, (index) => stringAt(strings, index));
   const { id, project, user } = sessions;
   return {
     ...rest,
+    requests: { ...requests, replica: texts(requests.replica) },
     sessions: { ...sessions, id: texts(id), project: texts(project), user: texts(user) },
     calls: { ...calls, name: texts(calls.name), args: texts(calls.args) },
   };

@@ -5,9 +5,10 @@ import { objectiveName } from '../../../experiment/objectives.js';
 import type { Plan } from '../../../experiment/plan/result.js';
 import type { Chart, Rule, Section, Table } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
+import { describeCliff, signed } from '../../plan-words.js';
 import { curveChart, HIT_RATE, objectiveMetrics, starvationNote } from '../curves.js';
 import { RUNS_ON } from '../provenance.js';
-import { describeCliff, type Entries, type Entry, signed } from './entries.js';
+import type { Entries, Entry } from './entries.js';
 
 const COST_POINTS = 12;
 const REPLICAS_WITHOUT_DEMAND = 4;
@@ -16,7 +17,7 @@ export function capacitySection(plan: Plan, { listed, charted }: Entries): Secti
   const sessions: Chart = {
     kind: 'bars',
     title: 'Sessions that one replica sustains',
-    note: 'Whiskers hold the limit under another draw of the trace’s sessions, 19 times in 20. Costs use their low end.',
+    note: 'Another draw of the trace’s sessions would meet the objectives at a whisker’s low end 39 times in 40, and the mean limit is as unlikely to lie above its high end. Costs use the low end.',
     x: { label: 'Sessions at once', unit: 'count' },
     interval: 'Range',
     tall: true,

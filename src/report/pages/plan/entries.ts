@@ -30,15 +30,3 @@ export function entriesOf({ candidates, recommended, nearestMiss }: Plan): Entri
   const first = (count: number): Entry[] => all.filter((entry) => ranked.indexOf(entry) < count);
   return { chosen, listed: first(MOST_LISTED), charted: first(MOST_CHARTED) };
 }
-
-/** "31 (+48%)": the cliff, and its distance from the load that is planned for. */
-export function describeCliff({ cliff, curve, maxSessionsLow }: Candidate): string {
-  if (maxSessionsLow === 0) return '–';
-  if (cliff === null) return `over ${curve[curve.length - 1].sessions}`;
-  return `${cliff} (${signed((cliff / maxSessionsLow - 1) * 100, 0)}%)`;
-}
-
-export function signed(value: number, digits: number): string {
-  const size = Math.abs(value).toFixed(digits);
-  return `${value < 0 && Number(size) > 0 ? '−' : '+'}${size}`;
-}

@@ -1,9 +1,9 @@
 import { formatCount, formatPercent, plural } from '../../../base/text.js';
-
 import type { LoadPoint, Plan } from '../../../experiment/plan/result.js';
 import type { TraceSummary } from '../../../trace/stats/summary.js';
 import type { Block, Page, Section, Tile } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
+import { fleetVerdicts, signed } from '../../plan-words.js';
 import { describeObjectives, objectiveHeading, seedsMet } from '../curves.js';
 import {
   gpuName,
@@ -15,7 +15,7 @@ import {
 } from '../provenance.js';
 import { workloadSection } from '../workload.js';
 import { bindsSection, capacitySection, loadSection } from './capacity.js';
-import { type Entries, type Entry, entriesOf, signed } from './entries.js';
+import { type Entries, type Entry, entriesOf } from './entries.js';
 
 const HOURS_A_MONTH = 730;
 
@@ -111,8 +111,6 @@ function tilesOf({ demand }: Plan, chosen: Entry): Tile[] {
 
 function fleetSection(plan: Plan, { listed, chosen }: Entries): Section[] {
   if (!plan.demand) return [];
-  const verdict = (point: LoadPoint): string =>
-    point.seedsMet === point.seeds ? 'passes' : 'misses';
   const rows = listed.map(({ key, fleet }) => ({
     colour: key.colour,
     cells: fleet
@@ -121,8 +119,7 @@ function fleetSection(plan: Plan, { listed, chosen }: Entries): Section[] {
           formatCount(fleet.replicas),
           formatCount(fleet.gpus),
           formatValue(fleet.dollarsPerHour, 'dollars'),
-          fleet.whole ? verdict(fleet.whole) : 'not simulated',
-          fleet.oneLost ? verdict(fleet.oneLost) : '–',
+          ...fleetVerdicts(fleet),
         ]
       : [key.label, 'none', '–', '–', '–', '–'],
   }));

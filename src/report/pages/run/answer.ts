@@ -1,6 +1,6 @@
+import { DEFAULT_CONCURRENCY } from '../../../base/defaults.js';
 import { formatPercent, plural } from '../../../base/text.js';
 import type { Comparison } from '../../../sim/comparison.js';
-import { DEFAULT_CONCURRENCY } from '../../../sim/settings.js';
 import type { Page, Tile } from '../../page/model.js';
 import { formatRound, formatValue, type Unit } from '../../page/units.js';
 import { gpuName } from '../provenance.js';

@@ -1,7 +1,7 @@
+import { DEFAULT_CONCURRENCY } from '../../../base/defaults.js';
 import { formatCount, formatPercent, plural } from '../../../base/text.js';
 import type { Comparison } from '../../../sim/comparison.js';
 import type { Simulation } from '../../../sim/result.js';
-import { DEFAULT_CONCURRENCY } from '../../../sim/settings.js';
 import type { Trace } from '../../../trace/model.js';
 import { inspectTrace } from '../../../trace/stats/inspect.js';
 import type { Axis, Chart, Page, Section, Table } from '../../page/model.js';

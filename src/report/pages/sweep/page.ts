@@ -1,13 +1,14 @@
 import { flagName } from '../../../base/settings.js';
 import { formatCount, formatPercent, plural } from '../../../base/text.js';
 import { labelOf, valuesOf } from '../../../experiment/grid.js';
-import { rejectingFewest } from '../../../experiment/measurement.js';
-import type { SweepCurve, SweepPoint, SweepResult } from '../../../experiment/sweep/result.js';
+import { ranAny, rejectingFewest } from '../../../experiment/measurement.js';
+import { contenders } from '../../../experiment/sweep/answer.js';
+import type { SweepCurve, SweepResult } from '../../../experiment/sweep/result.js';
 import type { TraceSummary } from '../../../trace/stats/summary.js';
 import type { Page, Section, Table, Tile } from '../../page/model.js';
 import { keysFor } from '../../page/palette.js';
 import { formatValue, listOf } from '../../page/units.js';
-import { describeObjectives, objectiveHeading, ranAny, seedsMet } from '../curves.js';
+import { describeObjectives, objectiveHeading, seedsMet } from '../curves.js';
 import {
   gpuName,
   headline,
@@ -72,13 +73,10 @@ function describeFixed({ model, gpu, tp, replicas }: SweepResult['fixed']): stri
 
 /** The curves that sustain the most load, or else the settings with the least LLM time. */
 function tilesOf({ along, points }: SweepResult, curves: readonly KeyedCurve[]): Tile[] {
-  const real = curves.filter((curve) => points[curve.points[0]].runsOn !== 'bound');
-  const fewestRejected = <T>(all: T[], pointOf: (one: T) => SweepPoint): T[] =>
-    rejectingFewest(all, (one) => pointOf(one).rejectedShare.mean);
   if (along && along in LOADS) {
     const heaviest = (curve: SweepCurve): unknown =>
       points[curve.points[curve.points.length - 1]].at[along];
-    return fewestRejected(real, (curve) => points[curve.points[0]])
+    return contenders(curves, (curve) => points[curve.points[0]])
       .sort((a, b) => (b.sustained ?? 0) - (a.sustained ?? 0))
       .slice(0, 4)
       .map((curve) => ({
@@ -93,10 +91,7 @@ function tilesOf({ along, points }: SweepResult, curves: readonly KeyedCurve[]):
             : `${LOADS[along].toLowerCase()} sustained`,
       }));
   }
-  return fewestRejected(
-    real.flatMap((curve) => curve.points.map((p) => points[p])),
-    (point) => point,
-  )
+  return contenders(points, (point) => point)
     .sort((a, b) => a.meanSessionLlmTime.mean - b.meanSessionLlmTime.mean)
     .slice(0, 4)
     .map(({ policy, at, meanSessionLlmTime }) => ({

@@ -39,6 +39,7 @@ test.each([
   ['SlashCommand', '{"command":"/review why the list is', '/review'],
   ['mcp__db__query', { script: 'SELECT salary FROM staff' }, 'SELECT'],
   ['exec_command', { cmd: 'npm test' }, 'npm test'],
+  ['Monitor', { command: 'sleep 5' }, 'sleep 5'],
   ['unknown', 'free text', ''],
   ['unknown', null, ''],
 ])('%s %j', (tool, input, summary) => {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { InputError } from './errors.js';
+import { InputError, unknownChoice } from './errors.js';
 
 /** `gpuBlocks` is `--gpu-blocks` on the command line. */
 export function flagName(key: string): string {
@@ -33,21 +33,31 @@ export function choice<const T extends readonly [string, ...string[]]>(
   return z.enum(values, { error: `must be one of ${values.join(', ')}` });
 }
 
-/** Validates settings, naming a wrong one by its flag in a one-line `InputError`. */
-export function parseSettings<Schema extends z.ZodType>(
+/** Validates settings, naming a wrong or unknown one in a one-line `InputError`. */
+export function parseSettings<Schema extends z.ZodObject>(
   schema: Schema,
   input: unknown,
 ): z.output<Schema> {
+  const stray = Object.keys(typeof input === 'object' && input ? input : {}).find(
+    (key) => !Object.hasOwn(schema.shape, key),
+  );
+  if (stray !== undefined) throw unknownChoice('setting', stray, Object.keys(schema.shape));
   const parsed = schema.safeParse(input, { reportInput: true });
   if (parsed.success) return parsed.data;
   const [issue] = parsed.error.issues;
-  if (issue.code === 'unrecognized_keys') {
-    throw new InputError(`unknown setting "${issue.keys[0]}"`);
-  }
   const name = issue.path.length > 0 ? flagName(String(issue.path[0])) : 'the settings';
   if (issue.input === undefined) throw new InputError(`${name} is required`);
   const given = typeof issue.input === 'number' ? issue.input : JSON.stringify(issue.input);
   throw new InputError(`${name} ${issue.message}, not ${String(given).slice(0, 80)}`);
+}
+
+/** Those of `settings` that `schema` knows, for handing a part of them on. */
+export function partFor<Schema extends z.ZodObject>(
+  schema: Schema,
+  settings: object,
+): z.input<Schema> {
+  const known = Object.entries(settings).filter(([key]) => Object.hasOwn(schema.shape, key));
+  return Object.fromEntries(known) as z.input<Schema>;
 }
 
 /** Validates the content of a file, naming the place and the field in a one-line `InputError`. */

@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import { z } from 'zod';
 import { formatCompact, plural, printable } from '../base/text.js';
-import type { Trace } from '../trace/model.js';
+import { countRootSessions, type Trace } from '../trace/model.js';
 import { writeTrace } from '../trace/store/write.js';
 import { jsonSetting, printJson, printWarnings } from './output.js';
 
@@ -24,6 +24,8 @@ export async function saveTrace(trace: Trace, file: string, json: boolean): Prom
   const bytes = statSync(file).size;
   if (json) return printJson({ file, bytes, sessions, requests, synthetic, warnings });
   printWarnings(warnings);
-  const content = `${plural(sessions, synthetic ? 'synthetic session' : 'session')} with ${plural(requests, 'request')}`;
+  const roots = countRootSessions(trace);
+  const subagents = sessions > roots ? ` and ${plural(sessions - roots, 'sub-agent')}` : '';
+  const content = `${plural(roots, synthetic ? 'synthetic session' : 'session')}${subagents} with ${plural(requests, 'request')}`;
   console.log(`Wrote ${content} to ${printable(file)} (${formatCompact(bytes)} bytes).`);
 }

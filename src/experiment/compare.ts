@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { parseSettings } from '../base/settings.js';
+import { parseSettings, partFor } from '../base/settings.js';
 import { resolvePolicy } from '../policy/resolve.js';
 import { policyDefaults, policySetting } from '../policy/settings.js';
 import type { Comparison } from '../sim/comparison.js';
@@ -34,11 +34,12 @@ export async function comparePolicies(
 ): Promise<Comparison> {
   const config = withLoad(parseSettings(compareSettings, input));
   const policies = await Promise.all(config.policy.map((spec) => resolvePolicy(spec, config)));
+  const settings = partFor(simulationSettings, config);
   const runs = policies.map((policy, index) => {
     const report = (fraction: number): void =>
       onProgress?.(policy.name, (index + fraction) / policies.length);
     report(0);
-    const simulation = simulate(trace, policy, config, { timeline, onProgress: report });
+    const simulation = simulate(trace, policy, settings, { timeline, onProgress: report });
     onSimulation?.(simulation);
     const { result, deployment, warnings } = simulation;
     return { result, deployment, warnings };

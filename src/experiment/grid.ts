@@ -56,7 +56,7 @@ export function parseLists<Schema extends z.ZodObject>(
     const takesList = schema.shape[key]?.unwrap?.() instanceof z.ZodArray;
     return [key, takesList && value !== undefined ? [value].flat().map(trimmed) : value];
   });
-  return parseSettings(schema.strict(), Object.fromEntries(entries)) as z.output<Schema>;
+  return parseSettings(schema, Object.fromEntries(entries));
 }
 
 function trimmed(item: unknown): unknown {

@@ -1,5 +1,6 @@
 import { formatPercent } from '../base/text.js';
 import type { Estimate, Measurement, Objective } from './findings.js';
+import { STARVED_SECONDS } from './latencies.js';
 import { estimate } from './statistics.js';
 import type { Outcome } from './trial.js';
 
@@ -47,7 +48,7 @@ export function measure(
     objectives: objectives.map((_, i) => estimate(outcomes.map(({ latencies }) => latencies[i]))),
     hitRate: share((result) => result.hitRate),
     rejectedShare: estimate(
-      outcomes.map(({ rejectedShare }) => rejectedShare),
+      outcomes.map(({ result }) => result.rejectedShare),
       1,
     ),
     requestsPerSecond: amount(
@@ -71,4 +72,10 @@ export function cliffIndex(points: readonly Measurement[], sustainedIndex: numbe
 /** Where no request ran there is nothing to show: a latency of zero would look like the best. */
 export function ranAny({ rejectedShare }: Measurement): boolean {
   return rejectedShare.mean < 1;
+}
+
+export function starvationNote(measurements: readonly Measurement[]): string {
+  if (!measurements.some(({ longestQueueWait }) => longestQueueWait.high > STARVED_SECONDS))
+    return '';
+  return `In TTFT, a request that waits over ${STARVED_SECONDS} s also counts for those that its session would have sent meanwhile, so that a starved session is not overlooked.`;
 }

@@ -4,7 +4,6 @@ import type { PolicyDefaults } from '../policy/settings.js';
 import type { RunResult } from '../sim/result.js';
 import type { SimulationSettings } from '../sim/settings.js';
 import { simulate } from '../sim/simulate.js';
-import { planWorkload } from '../sim/workload.js';
 import type { Trace } from '../trace/model.js';
 import type { Objective } from './findings.js';
 import { latenciesFor } from './latencies.js';
@@ -23,8 +22,6 @@ export interface Outcome {
   readonly result: Omit<RunResult, 'simCpuSeconds'>;
   /** One for each objective. */
   readonly latencies: readonly number[];
-  /** Of the whole run, warm-up and drain included, so that it depends on neither load nor policy. */
-  readonly rejectedShare: number;
   readonly stepCostSource: Deployment['stepCostSource'];
   readonly warnings: readonly string[];
 }
@@ -42,11 +39,9 @@ export async function runTrial(trace: Trace, trial: Trial): Promise<Outcome> {
   const policy = await resolvePolicy(spec, { predictor, router });
   const simulation = simulate(trace, policy, settings, { deployment: trial.deployment });
   const { simCpuSeconds: _, ...result } = simulation.result;
-  const offered = planWorkload(trace, settings).requests;
   return {
     result,
     latencies: latenciesFor(trial.objectives, simulation.rows),
-    rejectedShare: (offered - simulation.rows.count) / offered,
     stepCostSource: trial.deployment.stepCostSource,
     warnings: [...trial.deployment.caveats, ...simulation.warnings],
   };

@@ -8,10 +8,13 @@ export const maxHoldSetting = numberBetween(0, 1e8).default(240).meta({
 });
 
 /** One policy: a preset, a mix of axes, or the path of a file. */
-export const policySetting = z.string().min(1, { error: 'must name a policy' }).meta({
-  group: 'Policy',
-  description: 'a preset (see "kvsim list"), a mix of axes, or your own .ts or .js file',
-});
+export const policySetting = z
+  .string({ error: "must be a preset, a mix of axes or a file's path" })
+  .min(1, { error: 'must name a policy' })
+  .meta({
+    group: 'Policy',
+    description: 'a preset (see "kvsim list"), a mix of axes, or your own .ts or .js file',
+  });
 
 /** Choices that apply to every policy that does not make them itself. */
 export const policyDefaults = z.object({

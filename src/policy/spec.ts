@@ -24,6 +24,13 @@ export function isPolicyFile(text: string): boolean {
 }
 
 export function parseSpec(text: string): Spec {
+  if (typeof text !== 'string')
+    throw new InputError("name a policy by a preset, a mix of axes or a file's path");
+  if (/^[\d.]+$/.test(text)) {
+    throw new InputError(
+      `"${text}" is no policy; write a policy once for each value, as in a:x=1,a:x=2`,
+    );
+  }
   if (text.length > MAX_LENGTH) {
     throw new InputError(`a policy may be written in at most ${MAX_LENGTH} characters`);
   }

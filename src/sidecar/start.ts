@@ -38,7 +38,7 @@ export function startSidecar(options: SidecarOptions): Promise<Sidecar> {
 
 export async function startOnClock(options: SidecarOptions, clock: Clock): Promise<Sidecar> {
   const { policy: given, token, logStream = process.stderr, ...rest } = options;
-  const settings = parseSettings(serveSettings.strict(), {
+  const settings = parseSettings(serveSettings, {
     ...rest,
     policy: typeof given === 'object' ? given.name : given,
   });

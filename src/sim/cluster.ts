@@ -119,7 +119,7 @@ export class Cluster {
     const outputTokens = Math.max(1, requests.outputTokens[agent.request]);
     const measured = replayer.phase === 'steady';
     if (promptTokens + outputTokens > this.setup.longestSequence) {
-      this.ledger.addRejection(replayer.abandon(agent, this.now), measured);
+      this.ledger.addRejection(replayer.abandon(agent, this.now));
       return;
     }
     const seconds = this.now / MICROSECONDS;

@@ -11,7 +11,6 @@ export class Ledger {
   readonly llmTimes: Float64Array;
   readonly sessionTimes: Float64Array;
   /** Counted in the measured part of the run. */
-  rejected = 0;
   heldToLimit = 0;
   /** Over the whole run. */
   readonly rejections = { sessions: 0, requests: 0, longest: 0 };
@@ -82,12 +81,11 @@ export class Ledger {
     else if (job.measured) this.heldToLimit++;
   }
 
-  addRejection(requests: readonly number[], measured: boolean): void {
+  addRejection(requests: readonly number[]): void {
     const { promptTokens, outputTokens } = this.trace.requests;
     const { rejections } = this;
     rejections.sessions++;
     rejections.requests += requests.length;
-    if (measured) this.rejected += requests.length;
     for (const request of requests) {
       const tokens = promptTokens[request] + Math.max(1, outputTokens[request]);
       rejections.longest = Math.max(rejections.longest, tokens);

@@ -21,7 +21,9 @@ export interface RunResult {
   /** Root sessions in `sessionLlmTime` and `sessionTime`. */
   readonly sessions: number;
   readonly requests: number;
+  /** Over the whole run, warm-up and drain included, so that they depend on no policy. */
   readonly rejected: number;
+  readonly rejectedShare: number;
   readonly promptTokens: number;
   readonly outputTokens: number;
   /** Prompt tokens cached at first admission, in either tier and in each. */

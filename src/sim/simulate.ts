@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { InputError } from '../base/errors.js';
 import { parseSettings } from '../base/settings.js';
 import type { EngineFactory } from '../engine/contract.js';
 import { createEngine, longestSequence } from '../engine/engine.js';
@@ -50,6 +51,11 @@ export function simulateWith(
   input: SimulateSettings,
   options: SimulateOptions = {},
 ): Simulation {
+  if (typeof policy?.name !== 'string') {
+    throw new InputError(
+      'the policy must be an object with a name, as `await resolvePolicy(spec)` gives',
+    );
+  }
   const startedAt = process.cpuUsage();
   const settings = parseSettings(simulationSettings, input);
   const deployment = options.deployment ?? resolveDeployment(settings);

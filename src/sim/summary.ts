@@ -22,7 +22,8 @@ export function summarizeRun(cluster: Cluster, rows: RequestRows, setup: Cluster
   return {
     sessions: measuredTo - measuredFrom,
     requests: tally('requests'),
-    rejected: ledger.rejected,
+    rejected: ledger.rejections.requests,
+    rejectedShare: share(ledger.rejections.requests, setup.workload.requests),
     promptTokens,
     outputTokens: tally('output'),
     hitRate: share(tally('gpuHit') + tally('hostHit'), promptTokens),

@@ -38,7 +38,8 @@ function rejectionWarning({ rejections }: Ledger, deployment: Deployment): strin
   return (
     `${plural(sessions, 'session')} ended at a request that can never fit, and ` +
     `${plural(requests, 'request')} ${requests === 1 ? 'was' : 'were'} rejected. The longest has ` +
-    `${formatCount(longest)} tokens and would fit with ${needs.filter(Boolean).join(' and ')}`
+    `${formatCount(longest)} tokens and would fit with ${needs.filter(Boolean).join(' and ')}` +
+    (longest > deployment.maxModelLen ? ', if the model takes that many' : '')
   );
 }
 

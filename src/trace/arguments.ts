@@ -11,7 +11,8 @@ const SETTING_KEY = /timeout|time_?ms|wait|duration|seconds|delay|background|^(l
 /** Names from a short list that the tool defines. */
 const CHOICE_KEY = /^(subagent_type|agent_type|skill|output_mode|operation|action|method|model)$/;
 /** Other tools have a "command" too: a slash command with the user's words, or a query. */
-const SHELL_TOOL = /bash|shell|terminal|(exec|execute|run)_?command|^((container\.)?exec|monitor)$/i;
+const SHELL_TOOL =
+  /bash|shell|terminal|(exec|execute|run)_?command|^((container\.)?exec|monitor)$/i;
 
 /**
  * A short summary of a tool call's arguments, for predicting how long the call takes: a shell

@@ -41,18 +41,18 @@ export type ReadOptions = z.input<typeof readSettings> & {
  */
 export async function readTrace(
   paths: string | readonly string[],
-  options: ReadOptions = {},
+  { onProgress, ...settings }: ReadOptions = {},
 ): Promise<Trace> {
   const named = typeof paths === 'string' ? [paths] : paths;
   if (named.length === 0) throw new InputError('name a trace: a file or a folder');
-  const reader = new TraceReader(parseSettings(readSettings, options).hashBlockSize);
+  const reader = new TraceReader(parseSettings(readSettings, settings).hashBlockSize);
   const files = listFiles(named, reader.notes);
   const totalBytes = files.reduce((sum, { size }) => sum + size, 0);
   const withTraces = new Set<string | undefined>();
   let bytesDone = 0;
   for (const file of files) {
     const isTrace = await reader.readFile(file, (bytes) => {
-      if (file.size > 0) options.onProgress?.(Math.min(1, (bytesDone + bytes) / totalBytes));
+      if (file.size > 0) onProgress?.(Math.min(1, (bytesDone + bytes) / totalBytes));
     });
     if (isTrace) withTraces.add(file.folder ?? file.path);
     bytesDone += file.size;
@@ -65,7 +65,7 @@ export async function readTrace(
   }
   const trace = reader.finish();
   if (trace.requests.count === 0) throw new InputError(`${named.join(', ')}: holds no requests`);
-  options.onProgress?.(1);
+  onProgress?.(1);
   return files.length > 1 ? withRepeatsNoted(trace) : trace;
 }
 
@@ -77,9 +77,9 @@ function withRepeatsNoted(trace: Trace): Trace {
 }
 
 function notATrace({ path, headText }: Source, brokenLine: number | undefined): InputError {
-  if (headText.trim() === '') return new InputError(`${path}: is empty`);
+  if (headText.trim() === '') return new ForeignFile(`${path}: is empty`);
   if (brokenLine) return new InputError(`${path}:${brokenLine}: the JSON is cut off or not valid`);
-  return new InputError(`${path}: not a trace in a known format (${formatNames()})`);
+  return new ForeignFile(`${path}: not a trace in a known format (${formatNames()})`);
 }
 
 function formatNames(): string {

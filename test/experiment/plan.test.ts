@@ -7,8 +7,10 @@ import { upgradesOf } from '../../src/experiment/plan/upgrades.js';
 import { resolveDeployment } from '../../src/hardware/resolve.js';
 import { deploymentSettings } from '../../src/hardware/settings.js';
 import { stepPs } from '../../src/hardware/step-cost.js';
+import { planPage } from '../../src/report/pages/plan/page.js';
 import { formatPlan } from '../../src/report/terminal/plan.js';
 import { serveSettings } from '../../src/sidecar/settings.js';
+import { inspectTrace } from '../../src/trace/stats/inspect.js';
 import { kvsim, scratchFolder } from '../support/cli.js';
 import { steadyTrace, traceFile } from './support.js';
 
@@ -89,6 +91,21 @@ describe('on a workload that can be solved by hand, a plan', () => {
     expect(formatPlan(result).endsWith(result.deploy.join('\n'))).toBe(true);
     expect(fractions).toEqual(fractions.toSorted((a, b) => a - b));
     expect(fractions.at(-1)).toBe(1);
+  });
+
+  it("tells a router's gain from a policy's, and names the model and the kind of price", async () => {
+    const { trace, settings } = oneAtATime(12);
+    const result = await plan(trace, { ...settings, policy: undefined, sessions: 40 });
+    expect(result.candidates.map(({ label }) => label)).toEqual([
+      'vllm',
+      'vllm:router=cache-aware',
+      'keepwarm',
+    ]);
+    const { answer, lead } = planPage({ ...result, recommended: 2 }, inspectTrace(trace));
+    expect(answer).toContain('qwen3-coder-30b-a3b');
+    expect(lead).toMatch(
+      /illustrative.* with session-hash routing, or .* with cache-aware routing/,
+    );
   });
 
   it('shows that a fleet without a spare does not survive a loss', async () => {

@@ -66,7 +66,7 @@ describe('a sweep', () => {
 
   it('sustains no load from the first at which a cell failed', () => {
     const { result } = simulate(trace, { name: 'vllm' });
-    const outcome = { result, latencies: [], rejectedShare: 0 };
+    const outcome = { result, latencies: [] };
     const cells = [8, 16, 32].flatMap((concurrency) =>
       [1, 2].map((seed) => ({
         ...cellOf({ policy: 'vllm', concurrency, seed }),

@@ -36,8 +36,8 @@ export default defineCommand({
     'kvsim calibrate recorded.jsonl --gpu-blocks 44000 --out h200.json',
     'kvsim run ~/.claude/projects --calibration h200.json',
   ],
-  async run(settings, paths) {
-    const file = /\.json$/i.test(settings.out) ? settings.out : join(settings.out, FILE_NAME);
+  async run({ out, json, ...settings }, paths) {
+    const file = /\.json$/i.test(out) ? out : join(out, FILE_NAME);
     checkFolder(dirname(file));
     const runs = await readTimings(paths);
     if (runs.some((run) => isSameFile(run.place.replace(/(:\d+|\[\d+\])+$/, ''), file))) {
@@ -45,7 +45,7 @@ export default defineCommand({
     }
     const result = calibrate(runs, settings);
     await writeCalibration(file, result.calibration);
-    if (settings.json) return printJson({ file, ...result });
+    if (json) return printJson({ file, ...result });
     console.log(
       [coefficientTable(result), errorTable(result), nextStep(result, file)].join('\n\n'),
     );

@@ -28,22 +28,22 @@ export default defineCommand({
     'kvsim run trace.arrow --gpu h100 --tp 2 --draw 1000 --out report',
     'kvsim run trace.arrow --policy vllm,./mine.ts --replicas 8 --concurrency 100 --json',
   ],
-  async run(settings, paths) {
-    if (settings.out) checkFolder(settings.out);
-    const trace = await readWithProgress(paths, settings.hashBlockSize);
+  async run({ hashBlockSize, json, out, ...settings }, paths) {
+    if (out) checkFolder(out);
+    const trace = await readWithProgress(paths, hashBlockSize);
     const simulations: Simulation[] = [];
     const comparison = await withProgress((bar) =>
       comparePolicies(trace, settings, {
-        timeline: settings.out !== undefined,
+        timeline: out !== undefined,
         onProgress: (policy, done) => bar.update(`simulating ${policy}`, done),
-        onSimulation: (simulation) => settings.out && simulations.push(simulation),
+        onSimulation: (simulation) => out && simulations.push(simulation),
       }),
     );
     printWarnings(comparison.warnings);
-    if (settings.json) printJson(comparison);
+    if (json) printJson(comparison);
     else console.log(formatComparison(comparison));
-    if (!settings.out) return;
+    if (!out) return;
     const { writeRunReport } = await import('../../report/write.js');
-    printReportPath(await writeRunReport(settings.out, comparison, simulations, trace), settings);
+    printReportPath(await writeRunReport(out, comparison, simulations, trace), { json });
   },
 });

@@ -12,9 +12,9 @@ export default defineCommand({
     'kvsim size --model qwen2.5-coder-32b --gpu h100 --tp 2 --kv-cache-dtype fp8',
     'kvsim size --model ./config.json --gpu ./my-gpu.json --json',
   ],
-  run(settings) {
+  run({ json, ...settings }) {
     const sizing = sizeDeployment(settings);
-    if (settings.json) return printJson(sizing);
+    if (json) return printJson(sizing);
     console.log([heading(sizing), memoryTable(sizing), pool(sizing), times(sizing)].join('\n\n'));
     printWarnings(sizing.warnings);
   },

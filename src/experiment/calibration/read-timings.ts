@@ -3,6 +3,7 @@ import { groupBy } from '../../base/group.js';
 import { plural } from '../../base/text.js';
 import { CALIBRATION_FORMAT } from '../../hardware/calibration-file.js';
 import { nullNonFinite } from '../../hardware/python-json.js';
+import { ForeignFile } from '../../trace/formats/format.js';
 import { listFiles } from '../../trace/input/paths.js';
 import { openSource, type Source } from '../../trace/input/source.js';
 import type { Trace } from '../../trace/model.js';
@@ -20,7 +21,8 @@ const MAX_BENCHMARK_CHARACTERS = 2 ** 28;
 export async function readTimings(paths: string | readonly string[]): Promise<TimedRun[]> {
   const named = typeof paths === 'string' ? [paths] : paths;
   if (named.includes('-')) throw new InputError('timings cannot be read from standard input');
-  const files = listFiles(named, new Notes());
+  const notes = new Notes();
+  const files = listFiles(named, notes);
   const runs: TimedRun[] = [];
   for (const file of files) {
     const source = await openSource(file, () => {});
@@ -30,11 +32,15 @@ export async function readTimings(paths: string | readonly string[]): Promise<Ti
       if (isBenchmark(source.headText))
         runs.push(...benchmarkRuns(await textOf(source), file.path));
       else runs.push(...traceRuns(await readTrace(file.path), file.path));
+    } catch (error) {
+      if (!(error instanceof ForeignFile && file.folder)) throw error;
+      notes.add('Skipped {file} without timings', 1, file.path);
     } finally {
       await source.close();
     }
   }
-  if (runs.length > 0) return runs;
+  const [first, ...rest] = runs;
+  if (first) return [{ ...first, warnings: [...notes.sentences(), ...first.warnings] }, ...rest];
   throw new InputError(named[0] ? `${named[0]}: holds no timings` : 'name a file of timings');
 }
 

@@ -9,28 +9,38 @@ import type { Objective } from '../findings.js';
 import { rejectedNote } from '../measurement.js';
 import { describeObjective, objectiveName } from '../objectives.js';
 import { MOST_REPLICAS } from './fleet.js';
+import type { Prices } from './prices.js';
 import type { Candidate, Demand } from './result.js';
 
-export function recommendation(candidate: Candidate, demand: Demand | null): string {
-  const { label, fleet, maxSessions, maxSessionsLow, maxSessionsHigh, runsOn } = candidate;
-  const { gpu, tp } = candidate.deployment;
+export function recommendation(
+  candidate: Candidate,
+  demand: Demand | null,
+  prices: Prices,
+): string {
+  const { fleet, maxSessions, maxSessionsLow, maxSessionsHigh, runsOn } = candidate;
+  const { model, gpu, tp } = candidate.deployment;
+  // The sentence names these itself.
+  const label = candidate.label.replace(/, (model|gpu) [^,]*/g, '');
+  const price = prices.isIllustrative(gpu)
+    ? ' The price is illustrative; set yours with --price.'
+    : '';
   const range =
     maxSessionsLow < maxSessionsHigh
       ? ` (${formatCount(maxSessionsLow)} to ${formatCount(maxSessionsHigh)})`
       : '';
   const capacity = `${plural(maxSessions, 'session')} at once${range}`;
   const caveat = runsOn === 'runs on stock vLLM' ? '' : ` It ${CAVEATS[runsOn]}.`;
-  const notes = caveat + rejectedNote(candidate.rejectedShare);
+  const notes = caveat + price + rejectedNote(candidate.rejectedShare);
   if (!demand || !fleet) {
     const cost = formatDollars(candidate.dollarsPerSessionHour ?? 0);
     return (
-      `With ${label}, a replica on ${tp} ${gpu} sustains ${capacity}, for ${cost} a ` +
+      `With ${label}, a replica of ${model} on ${tp} ${gpu} sustains ${capacity}, for ${cost} a ` +
       `session-hour.${notes}`
     );
   }
   const spares = fleet.spares > 0 ? `${formatCount(fleet.spares)} of them spare` : 'none spare';
   return (
-    `For ${describeDemand(demand)}, run ${label} on ${plural(fleet.gpus, `${gpu} GPU`)} ` +
+    `For ${describeDemand(demand)}, serve ${model} with ${label} on ${plural(fleet.gpus, `${gpu} GPU`)} ` +
     `(${plural(fleet.replicas, 'replica')}, ${spares}) for ${formatDollars(fleet.dollarsPerHour)} ` +
     `an hour. A replica alone sustains ${capacity}.${notes}`
   );

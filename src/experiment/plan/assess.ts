@@ -49,12 +49,13 @@ export async function assess(bench: Bench, subject: Subject): Promise<Assessment
   const { objectives, seeds } = bench;
   // Each session once, and alone: what this rejects does not depend on a draw.
   const settings = { ...subject.settings, concurrency: 1 };
-  const { result, rejectedShare, warnings } = await bench.runner.run({
+  const { result, warnings } = await bench.runner.run({
     ...subject,
     settings,
     objectives,
   });
-  const facts = { runsOn: result.runsOn, rejectedShare, warnings };
+  const { runsOn, rejectedShare } = result;
+  const facts = { runsOn, rejectedShare, warnings };
   if (rejectedShare > bench.maxRejected) return { ...facts, ...NO_CAPACITY };
 
   const simulate = simulator(bench, subject);

@@ -33,6 +33,9 @@ export function assumptionsOf(
       : 'Waits for a person are cut out, and what follows one starts cold';
   return [
     `Every figure is simulated. Step time of ${[...new Set(timings)].join('; of ')}.`,
+    candidates.some(({ deployment }) => deployment.stepCostSource !== 'calibrated') &&
+      'No whole run behind that step time had prompts over 9,000 tokens, so long contexts rest on ' +
+        'timings of single kernels. Run kvsim calibrate on your own server before you buy.',
     `Traffic is like the ${trace.synthetic ? 'synthetic ' : ''}trace's ` +
       `${plural(trace.requests, 'request')}, whichever model served them. A session that ends ` +
       'is replaced at once, and its sub-agents come with it.',
@@ -47,7 +50,7 @@ export function assumptionsOf(
       ? `The gateway's guess at a prompt's new tokens is off by ${formatPercent(suffixError)}.`
       : "The gateway knows each prompt's size exactly (--suffix-error).",
     `Prices of a GPU-hour are yours to set with --price: ${prices.describe()}${host}.`,
-  ];
+  ].filter((sentence) => typeof sentence === 'string');
 }
 
 /** What makes a candidate's figures less sure, or less comparable, than they look. */

@@ -54,7 +54,8 @@ export async function plan(
   input: PlanSettings = {},
   { onProgress = () => {} }: PlanOptions = {},
 ): Promise<Plan> {
-  const settings = parseLists(planSettings, input);
+  const given = parseLists(planSettings, input);
+  const settings = { ...given, policy: given.policy ?? defaultPolicies(given) };
   const objectives = objectivesOf(settings);
   await checkNames(settings);
   const { demand, assumption } = demandOf(trace, settings);
@@ -85,7 +86,7 @@ export async function plan(
   return {
     version: VERSION,
     trace: identity,
-    answer: best ? recommendation(best, demand) : refusal(shown, objectives, demand),
+    answer: best ? recommendation(best, demand, prices) : refusal(shown, objectives, demand),
     objectives,
     demand,
     candidates,
@@ -106,6 +107,12 @@ export async function plan(
       ...candidates.flatMap((one) => doubtsAbout(one, best)),
     ],
   };
+}
+
+/** In a fleet, much of a policy's gain over hashing may be its router's, so that is tried alone too. */
+function defaultPolicies({ sessions, developers, router }: ParsedPlanSettings): string[] {
+  const comparesRouters = (sessions ?? developers) !== undefined && router === undefined;
+  return ['vllm', ...(comparesRouters ? ['vllm:router=cache-aware'] : []), 'keepwarm'];
 }
 
 function entriesOf(plan: ParsedPlanSettings, prices: Prices): Entry[] {

@@ -35,6 +35,10 @@ export class Prices {
     return tp * dollars + hostCacheGb * this.perHostGib;
   }
 
+  isIllustrative(gpu: string): boolean {
+    return !this.byGpu.get(gpu)?.isGiven;
+  }
+
   /** "h200 $4.00 (illustrative), h100 $2.10". */
   describe(): string {
     return [...this.byGpu]

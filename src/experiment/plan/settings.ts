@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { flagGroup, numberBetween, wholeNumber } from '../../base/settings.js';
+import { policySetting } from '../../policy/settings.js';
 import { loadSettings } from '../../sim/settings.js';
 import { type ListInput, listsOf, trialSettings, workersSetting } from '../grid.js';
 import { objectiveSettings } from '../objectives.js';
@@ -54,8 +55,14 @@ export const planSettings = z.object({
   hostPrice: numberBetween(0, 1000)
     .default(0.004)
     .meta(aboutPrices('dollars for a GiB-hour of host cache', 'dollars')),
-  ...listsOf(candidateSettings.shape),
-  policy: z.array(trialSettings.shape.policy).min(1).default(['vllm', 'keepwarm']),
+  ...listsOf({
+    ...candidateSettings.shape,
+    policy: policySetting.meta({
+      group: 'Policy',
+      description:
+        'presets, mixes of axes or your own files (default: vllm and keepwarm, and for a fleet vllm:router=cache-aware)',
+    }),
+  }),
   ...loadSettings.pick({ humans: true, maxGap: true, seed: true, suffixError: true }).shape,
   seeds: wholeNumber(3, 100).default(8).meta(aboutLoad('resamples of the sessions')),
   draw: wholeNumber(1, 10_000_000)

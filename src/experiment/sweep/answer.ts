@@ -30,7 +30,8 @@ function mostSustained(ranked: readonly SweepCurve[], load: Axis): string {
   }
   const best = ranked.filter((curve) => curve.sustained === sustained);
   const next = ranked.at(best.length);
-  const ties = best.length > 1 ? ` (tied with ${formatCount(best.length - 1)} more)` : '';
+  const others = best.length === 2 ? best[1].label : `${formatCount(best.length - 1)} more`;
+  const ties = best.length > 1 ? ` (tied with ${others})` : '';
   const top = sustained === loads.at(-1) ? ', the heaviest load tried' : '';
   const reach = next?.sustained ? `up to ${next.sustained}` : 'at none of these loads';
   const rest = next ? `; the next best, ${next.label}, ${reach}` : '';

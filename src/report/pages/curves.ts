@@ -4,7 +4,6 @@ import type {
   Objective,
   Estimate as SeedEstimate,
 } from '../../experiment/findings.js';
-import { STARVED_SECONDS } from '../../experiment/latencies.js';
 import { ranAny } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import type { Axis, Estimate, LineChart, Rule } from '../page/model.js';
@@ -45,12 +44,6 @@ export function objectiveMetrics(objectives: readonly Objective[]): Metric[] {
 }
 
 /** Explains percentiles of TTFT that are far above those of the requests that ran. */
-export function starvationNote(measurements: readonly Measurement[]): string {
-  if (!measurements.some(({ longestQueueWait }) => longestQueueWait.high > STARVED_SECONDS))
-    return '';
-  return `In TTFT, a request that waits over ${STARVED_SECONDS} s also counts for those that its session would have sent meanwhile, so that a starved session is not overlooked.`;
-}
-
 export function objectiveHeading(objective: Objective): string {
   return objectiveName(objective).replace(/^longest/, 'Longest');
 }

@@ -44,11 +44,14 @@ function overview(summary: TraceSummary): string {
     recordedHitRate === null ? '' : `; the recorded server hit ${formatPercent(recordedHitRate)}`;
   const lines = [
     ['Source', [...(synthetic ? ['synthetic, not recorded'] : []), ...recorded].join('; ')],
-    ['Size', counts(summary.sessions, summary.requests, summary.toolCalls)],
+    [
+      'Size',
+      `${plural(summary.sessions - summary.subagents, 'session')}, ${plural(summary.requests, 'request')}, ${plural(summary.toolCalls, 'tool call')}`,
+    ],
     [
       'Sub-agents',
       summary.subagents > 0
-        ? `of these, ${counts(summary.subagents, summary.subagentRequests, summary.subagentToolCalls)}`
+        ? `${formatCount(summary.subagents)}, with ${formatCount(summary.subagentRequests)} of those requests and ${formatCount(summary.subagentToolCalls)} of the calls`
         : 'none',
     ],
     [
@@ -62,10 +65,6 @@ function overview(summary: TraceSummary): string {
     ['Hit rate', `${formatPercent(summary.idealHitRate)} with an ideal cache${served}`],
   ];
   return lines.map(([label, text]) => `${label.padEnd(12)}${text}`).join('\n');
-}
-
-function counts(sessions: number, requests: number, calls: number): string {
-  return `${plural(sessions, 'session')}, ${plural(requests, 'request')}, ${plural(calls, 'tool call')}`;
 }
 
 function spreads(summary: TraceSummary): string {

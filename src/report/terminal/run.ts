@@ -43,7 +43,6 @@ function describeSetup({ config, deployment, trace, results: [first] }: Comparis
   const atOnce = Math.min(config.concurrency ?? 0, config.draw ?? first.sessions);
   const meanPrompt = first.requests > 0 ? first.promptTokens / first.requests : 0;
   const pressure = (atOnce * meanPrompt) / (kvTokens * replicas);
-  const rejectedShare = first.rejected / (first.rejected + first.requests);
   const lines = {
     Trace: `${plural(trace.sessions, 'session')}, ${plural(trace.requests, 'request')} (${origin})`,
     Deployment: `${model} on ${fleet}, ${deployment.stepCostSource} step time`,
@@ -54,7 +53,7 @@ function describeSetup({ config, deployment, trace, results: [first] }: Comparis
       `at ${formatCompact(meanPrompt)} tokens a prompt, they need ${pressure.toFixed(1)}x the GPU cache`,
     Rejected:
       first.rejected > 0 &&
-      `${plural(first.rejected, 'request')} (${formatPercent(rejectedShare)}) never ran: their sessions grew too long`,
+      `${plural(first.rejected, 'request')} (${formatPercent(first.rejectedShare)}) never ran: their sessions grew too long`,
   };
   return Object.entries(lines)
     .flatMap(([name, text]) => (text ? `${name.padEnd(12)}${printable(text)}` : []))
@@ -148,6 +147,11 @@ function notes(results: readonly Labelled[]): string {
   return [
     "Lower is better, except for the hit rate. LLM time is the sum of a session's request latencies.",
     isPerRequest && 'Evictions are compared per measured request.',
+    ...results.map(
+      ({ label, heldToLimit, requests }) =>
+        heldToLimit > 0 &&
+        `${printable(label)} held ${plural(heldToLimit, 'request')} (${formatPercent(heldToLimit / requests)}) for all of --max-hold.`,
+    ),
     labels.has('needs an engine patch') && '* needs an engine patch',
     labels.has('bound') && '† a bound, which no real system reaches',
     ...results.map(({ label, policy }) => label !== policy && `${label} ${printable(policy)}`),

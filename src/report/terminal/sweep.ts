@@ -3,7 +3,7 @@ import { formatTable } from '../../base/table.js';
 import { formatPercent, formatSeconds, plural, printable } from '../../base/text.js';
 import type { Estimate } from '../../experiment/findings.js';
 import { labelOf, valuesOf } from '../../experiment/grid.js';
-import { ranAny } from '../../experiment/measurement.js';
+import { ranAny, starvationNote } from '../../experiment/measurement.js';
 import { describeObjective, objectiveName } from '../../experiment/objectives.js';
 import type { SweepResult } from '../../experiment/sweep/result.js';
 import { wrap } from './wrap.js';
@@ -20,7 +20,7 @@ export function formatSweep(sweep: SweepResult): string {
     `Simulated on ${plural(trace.requests, trace.synthetic ? 'synthetic request' : 'request')}` +
     `${setting && `, with ${setting}`}. Means over ${plural(seeds.length, 'seed')}` +
     `${seeds.length > 1 ? ', ± their 95% interval' : ''}. ` +
-    `Objectives: ${objectives.map(describeObjective).join(', ')}.`;
+    `Objectives: ${objectives.map(describeObjective).join(', ')}. ${starvationNote(points)}`.trimEnd();
   const hidden = points.length - SHOWN_POINTS;
   return [
     wrap(answer),

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { parseSettings } from '../../base/settings.js';
+import { parseSettings, partFor } from '../../base/settings.js';
 import { plural } from '../../base/text.js';
 import { longestSequence } from '../../engine/engine.js';
 import type { Deployment } from '../../hardware/deployment.js';
@@ -41,7 +41,7 @@ export interface ReplayResult {
 
 export async function replay(original: Trace, options: ReplayOptions): Promise<ReplayResult> {
   const { apiKey = process.env.KVSIM_API_KEY, signal, onProgress, ...given } = options;
-  const settings = parseSettings(replaySettings.strict(), given);
+  const settings = parseSettings(replaySettings, given);
   const trace = scaleTrace(original, settings.shrink, settings.speedup);
   const target = new Target(parseServerUrl('--target', settings.target), apiKey);
   try {
@@ -92,7 +92,7 @@ export async function replay(original: Trace, options: ReplayOptions): Promise<R
 /** Flags win, but a count of blocks goes with its own block size. */
 function settingsToSimulate(settings: ReplaySettings, found: Survey): SimulationSettings {
   return parseSettings(simulationSettings, {
-    ...settings,
+    ...partFor(simulationSettings, settings),
     maxGap: Math.min(settings.maxGap / settings.speedup, 1e8),
     maxHold: settings.maxHold ?? found.maxHold,
     replicas: settings.replicas ?? found.replicas,

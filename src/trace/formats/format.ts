@@ -58,5 +58,5 @@ export interface ByteFormat extends Named {
   read(source: Source, reading: Reading): Promise<void>;
 }
 
-/** From a format that recognised a file, and then found that it is no trace. A folder may hold such. */
+/** A file is no trace at all. A folder may hold such. */
 export class ForeignFile extends InputError {}

@@ -75,12 +75,15 @@ describe('a result of vllm bench serve', () => {
   });
 });
 
-it('reads a folder, passing over a calibration that was written into it', async () => {
+it('reads a folder, passing over notes, and a calibration that was written into it', async () => {
   const folder = scratchFolder();
   writeFileSync(join(folder, 'calibration.json'), '{"format": "kvsim-calibration"}');
   await expect(readTimings(folder)).rejects.toThrow(/holds no timings/);
   writeFileSync(join(folder, 'result.json'), LINE);
-  expect(await readTimings(folder)).toHaveLength(1);
+  writeFileSync(join(folder, 'notes.txt'), 'Measured on Monday');
+  expect(await readTimings(folder)).toMatchObject([
+    { warnings: [expect.stringContaining('notes.txt'), expect.any(String)] },
+  ]);
 });
 
 it('refuses a trace that has no timings', async () => {

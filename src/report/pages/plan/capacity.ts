@@ -1,12 +1,13 @@
 /** The evidence about one replica: what it sustains, at what cost, and what stops it. */
+
 import { formatCount, formatPercent } from '../../../base/text.js';
-import { CLIFF_RULE } from '../../../experiment/measurement.js';
+import { CLIFF_RULE, starvationNote } from '../../../experiment/measurement.js';
 import { objectiveName } from '../../../experiment/objectives.js';
 import type { Plan } from '../../../experiment/plan/result.js';
 import type { Chart, Rule, Section, Table } from '../../page/model.js';
 import { formatRange, formatValue } from '../../page/units.js';
 import { describeCliff, signed } from '../../plan-words.js';
-import { curveChart, HIT_RATE, objectiveMetrics, starvationNote } from '../curves.js';
+import { curveChart, HIT_RATE, objectiveMetrics } from '../curves.js';
 import { RUNS_ON } from '../provenance.js';
 import type { Entries, Entry } from './entries.js';
 

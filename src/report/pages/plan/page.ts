@@ -48,18 +48,24 @@ export function planPage(plan: Plan, summary: TraceSummary): Page {
   };
 }
 
-/** What the same hardware does without a policy. */
+/** What the same hardware does without a policy. In a fleet, that depends on the router. */
 function againstStock({ chosen, listed }: Entries): string {
   const hardware = ({ deployment }: Entry): string => JSON.stringify(deployment);
-  const stock = listed.find(
-    (entry) => entry.policy === 'vllm' && hardware(entry) === hardware(chosen),
+  const routerOf = ({ policy, settings }: Entry): unknown =>
+    policy === 'vllm'
+      ? (settings.router ?? 'session-hash')
+      : /^vllm:router=([\w-]+)$/.exec(policy)?.[1];
+  const stock = listed.filter(
+    (entry) => entry !== chosen && routerOf(entry) && hardware(entry) === hardware(chosen),
   );
-  if (!stock || stock === chosen) return '';
-  const { fleet, maxSessions } = stock;
-  const cost = fleet
-    ? `, and its fleet takes ${plural(fleet.gpus, 'GPU')} for ${formatValue(fleet.dollarsPerHour, 'dollars')} an hour`
-    : '';
-  return `On the same hardware, plain vLLM sustains ${formatCount(maxSessions)}${cost}.`;
+  if (stock.length === 0) return '';
+  const fleets = stock.flatMap((entry) =>
+    entry.fleet
+      ? `${plural(entry.fleet.gpus, 'GPU')} for ${formatValue(entry.fleet.dollarsPerHour, 'dollars')} an hour with ${routerOf(entry)} routing`
+      : [],
+  );
+  const cost = fleets.length > 0 ? `, and its fleet takes ${fleets.join(', or ')}` : '';
+  return `On the same hardware, plain vLLM sustains ${formatCount(stock[0].maxSessions)}${cost}.`;
 }
 
 function tilesOf({ demand }: Plan, chosen: Entry): Tile[] {

@@ -33,12 +33,12 @@ export function openingOf(
 ): Pick<Page, 'answer' | 'lead' | 'tiles'> {
   const { baseline } = ranking;
   const best = ranking.rivals.at(0);
-  const { requests, rejected } = baseline.result;
+  const { requests, rejected, rejectedShare } = baseline.result;
   const lead = [
     `Simulated with ${describeLoad(comparison)} on ${describeDeployment(comparison)}.`,
     ...(best ? qualifications(best, ranking) : []),
     rejected > 0 &&
-      `Too long to run, and left out of every figure: ${plural(rejected, 'request')} (${formatPercent(rejected / (requests + rejected))}).`,
+      `Too long to run, and left out of every figure: ${plural(rejected, 'request')} (${formatPercent(rejectedShare)}).`,
   ];
   return {
     answer: answerOf(baseline, best),

@@ -104,7 +104,7 @@ function sideBySide(contenders: readonly Contender[], sessions: number): Section
   );
   const intro =
     sessions >= FEWEST_SESSIONS
-      ? `Every policy replays the same sessions. Whiskers are 95% intervals from resampling the ${formatCount(sessions)} that were measured.`
+      ? `Every policy replays the same sessions. Whiskers are 95% intervals from resampling the ${formatCount(sessions)} that had a request measured.`
       : `Every policy replays the same ${plural(sessions, 'session')}: too few for intervals.`;
   return {
     title: 'Side by side',

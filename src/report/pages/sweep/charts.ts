@@ -1,6 +1,6 @@
 import { flagName } from '../../../base/settings.js';
 import { formatCount } from '../../../base/text.js';
-import { CLIFF_RULE, ranAny } from '../../../experiment/measurement.js';
+import { CLIFF_RULE, ranAny, starvationNote } from '../../../experiment/measurement.js';
 import type { SweepCurve, SweepResult } from '../../../experiment/sweep/result.js';
 import type { Axis, Block, Chart, Section } from '../../page/model.js';
 import type { Key } from '../../page/palette.js';
@@ -11,7 +11,6 @@ import {
   limitRule,
   type Metric,
   objectiveMetrics,
-  starvationNote,
 } from '../curves.js';
 
 const CURVES_IN_A_CHART = 8;

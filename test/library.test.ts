@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import * as kvsim from '../src/index.js';
 import { formatComparison } from '../src/report/terminal/run.js';
+import { readLines } from './trace/store/support.js';
 
 const trace = kvsim.synthesizeTrace({ sessions: 12 });
 const vllm = await kvsim.resolvePolicy('vllm');
@@ -48,4 +49,27 @@ test('in steady state, every policy has the same rejections, and forced requests
     `${results[0].rejected.toLocaleString('en-US')} requests were rejected`,
   );
   expect(formatComparison(comparison)).toMatch(/^keepwarm held [\d,]+ requests .* --max-hold/m);
+});
+
+test('a recording that is simulated on other hardware than it came from is warned of', async () => {
+  const recording = (cachedTokens, replicas) =>
+    readLines(
+      ...[0, 1, 2, 3].map((i) => ({
+        session: `s${i}`,
+        promptTokens: 1000,
+        outputTokens: 5,
+        arrival: i,
+        latency: 1,
+        systemTokens: 0,
+        cachedTokens,
+        replica: `${i % replicas}`,
+      })),
+    );
+  const warningsOf = async (trace) =>
+    (
+      await kvsim.comparePolicies(await trace, { policy: ['vllm'], arrivals: 'recorded' })
+    ).warnings.join();
+  expect(await warningsOf(recording(0, 1))).toBe('');
+  expect(await warningsOf(recording(0, 2))).toContain('hit 0.0% on 2 replicas');
+  expect(await warningsOf(recording(900, 1))).toContain('hit 90.0% on 1 replica');
 });

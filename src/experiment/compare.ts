@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { parseSettings, partFor } from '../base/settings.js';
+import { formatPercent, plural } from '../base/text.js';
 import { resolvePolicy } from '../policy/resolve.js';
 import { policyDefaults, policySetting } from '../policy/settings.js';
 import type { Comparison } from '../sim/comparison.js';
-import type { Simulation } from '../sim/result.js';
+import type { RunResult, Simulation } from '../sim/result.js';
 import { simulationSettings, withLoad } from '../sim/settings.js';
 import { simulate } from '../sim/simulate.js';
 import { countRootSessions, type Trace } from '../trace/model.js';
+import { recordedHitRate, recordedReplicas } from '../trace/stats/recorded.js';
 
 export const compareSettings = z.object({
   policy: z
@@ -16,6 +18,8 @@ export const compareSettings = z.object({
   ...policyDefaults.shape,
   ...simulationSettings.shape,
 });
+
+const LIKE_HIT_RATE = 0.1;
 
 export type CompareSettings = z.input<typeof compareSettings>;
 
@@ -49,6 +53,12 @@ export async function comparePolicies(
     ...trace.warnings,
     ...deployment.caveats,
     ...runs.flatMap((run) => run.warnings),
+    ...(config.arrivals
+      ? unlikeRecording(
+          trace,
+          runs.map((run) => run.result),
+        )
+      : []),
   ];
   return {
     config,
@@ -62,4 +72,18 @@ export async function comparePolicies(
     warnings: [...new Set(warnings)],
     results: runs.map((run) => run.result),
   };
+}
+
+/** A gateway's recording, replayed at its own times, should hit as it did under some policy. */
+function unlikeRecording(trace: Trace, results: readonly RunResult[]): string[] {
+  const replicas = recordedReplicas(trace);
+  const recorded = replicas > 0 ? recordedHitRate(trace) : null;
+  if (recorded === null) return [];
+  const isLike = (result: RunResult): boolean =>
+    result.replicas.length === replicas && Math.abs(result.hitRate - recorded) <= LIKE_HIT_RATE;
+  if (results.some(isLike)) return [];
+  return [
+    `the recording hit ${formatPercent(recorded)} on ${plural(replicas, 'replica')}, which no run here is like: ` +
+      'to simulate that deployment, give its --replicas, --gpu-blocks and --calibration',
+  ];
 }

@@ -8,8 +8,8 @@ export const TRACE_FORMAT_VERSION = 1;
 
 /**
  * Optional. It begins a new part of the file, with its own names for sessions and branches, so that
- * recordings can be appended to each other. Whoever appends writes a line break before it, in case
- * a crash has left half a line.
+ * recordings can be appended to each other. Whoever appends ends any half line that a crash has
+ * left before it.
  */
 export interface HeaderRecord {
   kvsim: number;

@@ -97,6 +97,21 @@ describe.skipIf(lacks('nginx', nginxPath))('behind nginx', () => {
     expect((await fetch(`${url}/kvsim/v1/state`)).status).toBe(404);
   });
 
+  test('sessions move away from a sidecar whose engine is down', async () => {
+    const workers = [await fakeWorker(), await fakeWorker()];
+    const url = await nginxBefore([await sidecarFor(workers[0]), await sidecarFor(workers[1])]);
+    workers[0].kill();
+    for (let i = 0; i < 16; i++) {
+      const request = {
+        method: 'POST',
+        body: JSON.stringify(bodyFor(CHAT)),
+        headers: { 'x-session-id': `s${i}` },
+      };
+      const response = await fetch(url + CHAT, request);
+      expect([response.status, await response.text()]).toEqual([200, expect.any(String)]);
+    }
+  });
+
   test('a large body passes, events are not collected, and leaving frees the seat', async () => {
     const worker = await fakeWorker();
     worker.onArrival = (arrival) => arrival.write(arrival.frames()[0]);

@@ -58,7 +58,7 @@ describe('a lease', () => {
     expect(held.state).toBe('held');
     expect((await complete(held)).status).toBe(409);
     clock.advanceTo(9);
-    expect((await act(granted, 'renew', {})).json.state).toBe('granted');
+    expect((await act(granted, 'renew', '')).json.state).toBe('granted');
     clock.advanceTo(18.9);
     expect(sidecar.state()).toMatchObject({ leases: 2, workers: [{ held: 1, inFlight: 1 }] });
     clock.advanceTo(19);

@@ -66,6 +66,22 @@ describe.each(PATHS)('on %s, a worker that', (path) => {
   });
 });
 
+test.each(['keepwarm', 'vllm', 'thunderagent'])(
+  'under %s, a retry avoids a worker that fails and looks healthy',
+  async (policy) => {
+    const [broken, sound] = await twoWorkers();
+    broken.onArrival = (arrival) => arrival.response.destroy();
+    const sidecar = await sidecarFor([broken, sound], { policy });
+    for (let i = 0; i < 6; i++) {
+      expect((await sidecar.post(CHAT, bodyFor(CHAT), { 'x-session-id': `s${i}` })).status).toBe(
+        200,
+      );
+    }
+    expect(broken.arrivals.length).toBeGreaterThan(0);
+    await sidecar.idle();
+  },
+);
+
 test('a dead worker is ejected, its queue moves, and it is readmitted with an empty cache', async () => {
   const [first, second] = await twoWorkers();
   const policy = policyOf({ route: toFirst, admit: oneAtATime.dispatch().admit });

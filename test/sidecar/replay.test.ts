@@ -1,4 +1,6 @@
-import { describe, expect, test } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { replayTrace } from '../../src/sidecar/index.js';
 import { Content } from '../../src/sidecar/replay/content.js';
 import { formatReplay } from '../../src/sidecar/replay/format.js';
@@ -135,4 +137,12 @@ test('a target that cannot be reached is an input error', async () => {
     name: 'InputError',
     message: expect.stringContaining(`cannot reach ${worker.url}`),
   });
+});
+
+test('a target that wants a key says so', async () => {
+  const server = createServer((_, response) => response.writeHead(401).end());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close());
+  const target = `http://127.0.0.1:${server.address().port}`;
+  await expect(replayTrace(trace, { target })).rejects.toThrow(/answers 401.*KVSIM_API_KEY/);
 });

@@ -41,6 +41,8 @@ test('a recording survives a crash, is continued, and is simulated by kvsim run'
   const sidecar = await sidecarFor(worker, { record });
   for (const turn of [3, 4]) await sidecar.post(CHAT, { messages: turnsOf('a', turn) });
   await sidecar.close();
+  await (await sidecarFor(worker, { record })).close();
+  expect(readFileSync(record, 'utf8')).not.toContain('\n\n');
   expect((await readTrace(record)).sessions.count).toBe(2);
   const { stdout } = kvsim(['run', record, '--policy', 'vllm', '--json']);
   expect(JSON.parse(stdout).results[0].requests).toBe(5);

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { roundRobin } from '../../src/policy/dispatch/routers.js';
+import { CacheWatch } from '../../src/sidecar/workers/cache-watch.js';
 import { CHAT, policyOf, sidecarFor, turnsOf, until } from './support/harness.js';
 import { fakeWorker } from './support/worker.js';
 
@@ -244,4 +245,18 @@ describe('the diagnosis of a cache', () => {
     expect(silent.last).toMatchObject({ diagnosis: 'unknown', usableTokens: 1e6 });
     expect(silent.sidecar.lines.join()).toContain('--enable-prompt-tokens-details');
   });
+});
+
+test('a prompt that was underestimated is no bypass, and true bypass stays counted', () => {
+  const watch = new CacheWatch();
+  watch.compareTotal(0);
+  watch.count(1000);
+  watch.compareTotal(4000);
+  watch.countReply(3000, 10);
+  expect(watch.bypassTokens).toBe(0);
+  watch.compareTotal(4500);
+  watch.count(1000);
+  watch.countReply(200, 10);
+  watch.compareTotal(5700);
+  expect(watch.bypassTokens).toBe(500);
 });

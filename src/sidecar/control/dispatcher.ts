@@ -81,6 +81,7 @@ export class Dispatcher implements WorkerEvents {
   retry(job: Job, failure: Failure): void {
     this.release(job, failure);
     job.retries++;
+    job.failedAt = job.worker;
     job.worker = undefined;
     this.arrive(job);
   }
@@ -91,7 +92,7 @@ export class Dispatcher implements WorkerEvents {
     if (job.isEnded || !worker) return;
     const now = this.options.clock.now();
     const answer = withCachedTokens(reported, worker);
-    worker.cache.count(answer.promptTokens - ticket.promptTokens, answer.outputTokens);
+    worker.cache.countReply(answer.promptTokens - ticket.promptTokens, answer.outputTokens);
     const verdict = this.judge(job, worker, answer);
     // A prefix that keeps changing says nothing about how much room the cache has.
     const lesson = verdict === 'unstable_prefix' ? { ...answer, cachedTokens: undefined } : answer;
@@ -152,7 +153,7 @@ export class Dispatcher implements WorkerEvents {
     const now = this.options.clock.now();
     if (ticket.state === 'held' && job.retries === 0) job.heldSeconds = now - job.arrivedAt;
     const ran = failure !== 'rejected' && failure !== 'unreached';
-    if (!ran) worker?.cache.count(-ticket.promptTokens, 0);
+    if (!ran) worker?.cache.count(-ticket.promptTokens);
     // A new context that is cut short is mostly sent again, and would then be counted twice.
     if (ran && ticket.reusedTokens > 0) this.gateway.finish(ticket, undefined, now);
     else this.gateway.withdraw(ticket, now);
@@ -190,7 +191,7 @@ export class Dispatcher implements WorkerEvents {
     const { ticket } = job;
     const { index } = ticket.replica;
     job.worker = this.options.workers[index];
-    job.worker.cache.count(ticket.promptTokens, 0);
+    job.worker.cache.count(ticket.promptTokens);
     if (job.retries === 0) job.heldSeconds = Math.max(0, ticket.sentAt - job.arrivedAt);
     try {
       job.priority = this.prioritizers[index]?.priorityOf(ticket, ticket.sentAt);

@@ -32,6 +32,8 @@ export class Job {
   heldSeconds = 0;
   firstTokenAt = Number.NaN;
   retries = 0;
+  /** The worker that failed it last. */
+  failedAt: Worker | undefined = undefined;
   priority: number | undefined = undefined;
   /** In shadow mode: the policy did not send it on arrival. */
   wouldHold = false;

@@ -14,9 +14,14 @@ export class Overrides implements DispatchPolicy {
   ) {}
 
   route(request: Request, replicas: readonly Replica[]): Replica {
-    const { pinned } = jobOf(request).demand;
+    const {
+      demand: { pinned },
+      failedAt,
+    } = jobOf(request);
     const home = pinned && replicas.find(({ index }) => index === pinned.index);
-    return home ?? inTime(this.policy.route(request, replicas));
+    // A worker that has just failed may go on looking healthy, and idle at that.
+    const others = failedAt ? replicas.filter(({ index }) => index !== failedAt.index) : replicas;
+    return home ?? inTime(this.policy.route(request, others.length > 0 ? others : replicas));
   }
 
   admit(replica: Replica, gate: Gate): void {

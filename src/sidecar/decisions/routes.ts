@@ -17,6 +17,13 @@ export function addDecisionRoutes(
   checkAccess: (headers: IncomingHttpHeaders) => void,
 ): void {
   app.addHook('onRequest', async (request) => checkAccess(request.headers));
+  // A renewal needs no body, but callers name JSON on every call.
+  const parseJson = app.getDefaultJsonParser('error', 'error');
+  app.addContentTypeParser<string>(
+    'application/json',
+    { parseAs: 'string' },
+    (request, text, done) => (text === '' ? done(null, {}) : parseJson(request, text, done)),
+  );
   const document = openApiDocument();
   app.get('/kvsim/v1/openapi.json', async () => document);
   for (const operation of OPERATIONS) {

@@ -99,9 +99,14 @@ function openRecording(path: string): number {
   try {
     mkdirSync(dirname(path), { recursive: true });
     file = openSync(path, 'a+', 0o600);
-    const isEmpty = fstatSync(file).size === 0;
-    if (!isEmpty) checkRecording(path, file);
-    writeFileSync(file, isEmpty ? HEADER : `\n${HEADER}`);
+    const { size } = fstatSync(file);
+    const last = Buffer.from('\n');
+    if (size > 0) {
+      checkRecording(path, file);
+      readSync(file, last, 0, 1, size - 1);
+    }
+    // A crash may have left half a line.
+    writeFileSync(file, last.toString() === '\n' ? HEADER : `\n${HEADER}`);
     return file;
   } catch (error) {
     if (file !== undefined) closeSync(file);

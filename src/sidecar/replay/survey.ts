@@ -30,9 +30,7 @@ export async function survey(target: Target, modelName: string | undefined): Pro
   const models = objectsOf(parseObject(await target.lookUp('/v1/models'))?.data);
   const model = modelName ?? models[0]?.id;
   if (typeof model !== 'string') {
-    throw new InputError(
-      `${target.address.url} lists no model: give --served-model-name, and any key in KVSIM_API_KEY`,
-    );
+    throw new InputError(`${target.address.url} lists no model: give --served-model-name`);
   }
   const metrics = parseExposition(await target.lookUp('/metrics'));
   const caches = samplesOf(metrics, 'vllm:cache_config_info');

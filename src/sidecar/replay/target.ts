@@ -64,6 +64,14 @@ export class Target {
 
   /** The text at `path`, or nothing if the server does not give it. */
   async lookUp(path: string): Promise<string> {
+    const { statusCode, text } = await this.get(path);
+    if (statusCode === 401 && path.startsWith('/v1/')) {
+      throw new InputError(`${this.address.url} answers 401: put its key in KVSIM_API_KEY`);
+    }
+    return statusCode === 200 ? text : '';
+  }
+
+  private async get(path: string): Promise<{ statusCode: number; text: string }> {
     try {
       const { statusCode, body } = await this.pool.request({
         method: 'GET',
@@ -71,8 +79,7 @@ export class Target {
         headers: this.credential,
         signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
       });
-      const text = await body.text();
-      return statusCode === 200 ? text : '';
+      return { statusCode, text: await body.text() };
     } catch (error) {
       throw new InputError(`cannot reach ${this.address.url}: ${messageOf(error)}`);
     }

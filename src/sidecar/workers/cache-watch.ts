@@ -50,10 +50,19 @@ export class CacheWatch {
     return most >= DIAGNOSIS.share * recent.length ? MISS_CAUSES[counts.indexOf(most)] : 'hit';
   }
 
-  /** Counts traffic as it is sent, and again, with the difference, once its true size is known. */
-  count(promptTokens: number, outputTokens: number): void {
+  /** Counts a prompt by its estimate as it is sent, or takes that back. */
+  count(promptTokens: number): void {
     this.promptTokens += promptTokens;
+  }
+
+  /** `extraTokens` is how much longer the prompt was than its estimate. */
+  countReply(extraTokens: number, outputTokens: number): void {
+    this.promptTokens += extraTokens;
     this.outputTokens += outputTokens;
+    // Until now they looked like bypass. If they did not, the next total gives them back.
+    const mistaken = Math.max(0, Math.min(extraTokens, this.bypassTokens));
+    this.bypassTokens -= mistaken;
+    this.surplus -= mistaken;
   }
 
   /** Takes the worker's own running total of prompt tokens. */

@@ -3,6 +3,7 @@ import { DEFAULT_CONCURRENCY, DEFAULT_MAX_GAP } from '../../base/defaults.js';
 import { numberBetween, parseSettings, wholeNumber } from '../../base/settings.js';
 import { GapKind, stringAt, type Trace } from '../model.js';
 import { traceActivity } from './activity.js';
+import { recordedHitRate } from './recorded.js';
 import { hitRateByTimeout, lruReuse } from './reuse.js';
 import { spreadOf } from './spread.js';
 import type { Spread, ToolSummary, TraceSummary } from './summary.js';
@@ -94,12 +95,6 @@ function countShrinks({ requests }: Trace, share: number): number {
     if (gapKind[r - 1] !== GapKind.end && promptTokens[r] < share * promptTokens[r - 1]) count++;
   }
   return count;
-}
-
-function recordedHitRate({ requests }: Trace): number | null {
-  const isKnown = (_: number, r: number): boolean => requests.cachedTokens[r] >= 0;
-  const promptTokens = sum(requests.promptTokens.filter(isKnown));
-  return promptTokens > 0 ? sum(requests.cachedTokens.filter(isKnown)) / promptTokens : null;
 }
 
 function gapSpread({ requests }: Trace, kind: GapKind): Spread {

@@ -10,7 +10,7 @@ import { formatCount, formatSeconds } from '../src/base/text.js';
 import type { Trace } from '../src/trace/model.js';
 import { createPlainEngine } from '../test/spec/plain-engine.js';
 import { sharedPath } from '../test/support/needs.js';
-import { commandCost, requestsPerCpuSecond } from './speed/measure.js';
+import { CLI, costRatio, processCost, requestsPerCpuSecond, type Speed } from './speed/measure.js';
 import { W_SETTINGS, withTokensScaled, workloadW } from './speed/workloads.js';
 
 type Settings = Parameters<typeof simulate>[2];
@@ -29,7 +29,7 @@ async function speedOf(
   spec: string,
   settings: Settings,
   runs: number,
-): Promise<number> {
+): Promise<Speed> {
   const policy = await resolvePolicy(spec);
   return requestsPerCpuSecond(() => simulate(trace, policy, settings), runs);
 }
@@ -41,9 +41,14 @@ async function plainSpeedOf(trace: Trace, spec: string, settings: Settings): Pro
   return rows.count / result.simCpuSeconds;
 }
 
-function reportSpeed(what: string, speed: number, target: number, plain: number): void {
-  const ratio = `${formatCount(speed / plain)}x`;
-  report(what, `${formatCount(speed)}/CPU-s`, formatCount(target), speed >= target, ratio);
+function reportSpeed(
+  what: string,
+  { median, fastest }: Speed,
+  target: number,
+  plain: number,
+): void {
+  const measured = `${formatCount(median)}/CPU-s (fastest ${formatCount(fastest)})`;
+  report(what, measured, formatCount(target), median >= target, `${formatCount(median / plain)}x`);
 }
 
 async function benchW(): Promise<void> {
@@ -68,7 +73,7 @@ async function benchProcess(trace: Trace): Promise<void> {
     const file = join(folder, 'trace.arrow');
     await writeTrace(trace, file);
     const fleet = ['--replicas', `${FLEET.replicas}`, '--concurrency', `${FLEET.concurrency}`];
-    const cost = commandCost(['run', file, '--policy', 'keepwarm', ...fleet], 3);
+    const cost = processCost([CLI, 'run', file, '--policy', 'keepwarm', ...fleet], 3);
     const what = '357,000 requests, 8 replicas, whole process';
     const time = `${formatSeconds(cost.wallSeconds)} (${formatSeconds(cost.cpuSeconds)} CPU)`;
     report(what, time, '5 s', cost.wallSeconds <= 5);
@@ -81,30 +86,37 @@ async function benchProcess(trace: Trace): Promise<void> {
   } finally {
     rmSync(folder, { recursive: true });
   }
-  const help = commandCost(['--help'], 11);
-  report('kvsim --help', formatSeconds(help.wallSeconds), '150 ms', help.wallSeconds <= 0.15);
+  const [help, bare] = [
+    [CLI, '--help'],
+    ['--eval', '0'],
+  ].map((args) => processCost(args, 11).wallSeconds);
+  report(
+    'kvsim --help',
+    `${formatSeconds(help)} (Node alone ${formatSeconds(bare)})`,
+    '150 ms',
+    help <= 0.15,
+  );
 }
 
 async function benchScaling(trace: Trace): Promise<void> {
-  const base = await speedOf(trace, 'keepwarm', FLEET, 3);
-  const scaled = async (
-    what: string,
-    scaledTrace: Trace,
-    settings: Settings,
-    runs: number,
-  ): Promise<void> => {
-    const ratio = base / (await speedOf(scaledTrace, 'keepwarm', { ...FLEET, ...settings }, runs));
+  const policy = await resolvePolicy('keepwarm');
+  const scaled = (what: string, scaledTrace: Trace, settings: Settings, runs: number): void => {
+    const ratio = costRatio(
+      () => simulate(scaledTrace, policy, { ...FLEET, ...settings }),
+      () => simulate(trace, policy, FLEET),
+      runs,
+    );
     report(`  cost per request at 10x the ${what}`, `${ratio.toFixed(2)}x`, '1.5x', ratio <= 1.5);
   };
   const { deployment } = simulate(workloadW(1), await resolvePolicy('vllm'));
-  await scaled('replicas and sessions', trace, { replicas: 80, concurrency: 1280 }, 3);
+  scaled('replicas and sessions', trace, { replicas: 80, concurrency: 1280 }, 5);
   const larger = {
     gpuBlocks: 10 * deployment.gpuBlocks,
     maxNumBatchedTokens: 10 * deployment.maxNumBatchedTokens,
     maxModelLen: 10 * deployment.maxModelLen,
   };
-  await scaled('tokens', withTokensScaled(trace, 10), larger, 3);
-  await scaled('requests', synthesizeTrace({ requests: 10 * trace.requests.count }), {}, 1);
+  scaled('tokens', withTokensScaled(trace, 10), larger, 5);
+  scaled('requests', synthesizeTrace({ requests: 10 * trace.requests.count }), {}, 3);
 }
 
 await benchW();

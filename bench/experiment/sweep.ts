@@ -4,7 +4,7 @@ import { formatTable } from '../../src/base/table.js';
 import { sweep } from '../../src/experiment/sweep/sweep.js';
 import { synthesizeTrace } from '../../src/trace/synth/synthesize.js';
 
-const ROUNDS = Number(process.argv[2] ?? 3);
+const ROUNDS = Number(process.argv[2] ?? 5);
 const TARGET = 1.7;
 
 const trace = synthesizeTrace({ sessions: 300, seed: 1 });
@@ -26,9 +26,23 @@ const rounds: number[][] = [];
 for (let round = 0; round < ROUNDS; round++) {
   const [one, two] = [await timed(1), await timed(2)];
   if (!isDeepStrictEqual(one.rows, two.rows)) throw new Error('the rows differ');
-  rounds.push([one.wall, one.cpu, two.wall, two.cpu, one.wall / two.wall]);
+  rounds.push([
+    one.wall,
+    one.cpu,
+    two.wall,
+    two.cpu,
+    one.wall / two.wall,
+    two.cpu / two.wall / (one.cpu / one.wall),
+  ]);
 }
-const headings = ['one thread\nwall s', 'CPU s', 'two threads\nwall s', 'CPU s', 'speed-up'];
+const headings = [
+  'one thread\nwall s',
+  'CPU s',
+  'two threads\nwall s',
+  'CPU s',
+  'speed-up',
+  'ratio of\ncores in use',
+];
 console.log(
   formatTable(
     headings,

@@ -4,7 +4,7 @@ import { existsSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus, loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { readTrace, resolvePolicy, simulate, synthesizeTrace, writeTrace } from '../dist/index.js';
-import { simulateWith } from '../dist/sim/simulate.js';
+import { type SimulateSettings, simulateWith } from '../dist/sim/simulate.js';
 import { formatTable } from '../src/base/table.js';
 import { formatCount, formatSeconds } from '../src/base/text.js';
 import type { Trace } from '../src/trace/model.js';
@@ -13,7 +13,6 @@ import { sharedPath } from '../test/support/needs.js';
 import { CLI, costRatio, processCost, requestsPerCpuSecond, type Speed } from './speed/measure.js';
 import { W_SETTINGS, withTokensScaled, workloadW } from './speed/workloads.js';
 
-type Settings = Parameters<typeof simulate>[2];
 type Row = [what: string, measured: string, target: string, verdict: string, versusPlain: string];
 
 const FLEET = { replicas: 8, concurrency: 128 };
@@ -27,7 +26,7 @@ function report(what: string, measured: string, target: string, met: boolean, pl
 async function speedOf(
   trace: Trace,
   spec: string,
-  settings: Settings,
+  settings: SimulateSettings,
   runs: number,
 ): Promise<Speed> {
   const policy = await resolvePolicy(spec);
@@ -35,7 +34,11 @@ async function speedOf(
 }
 
 /** The plain engine is so slow that it gets a small part of the workload, once. */
-async function plainSpeedOf(trace: Trace, spec: string, settings: Settings): Promise<number> {
+async function plainSpeedOf(
+  trace: Trace,
+  spec: string,
+  settings: SimulateSettings,
+): Promise<number> {
   const plain = { createEngine: createPlainEngine, leaps: false };
   const { rows, result } = simulateWith(plain, trace, await resolvePolicy(spec), settings);
   return rows.count / result.simCpuSeconds;
@@ -100,7 +103,12 @@ async function benchProcess(trace: Trace): Promise<void> {
 
 async function benchScaling(trace: Trace): Promise<void> {
   const policy = await resolvePolicy('keepwarm');
-  const scaled = (what: string, scaledTrace: Trace, settings: Settings, runs: number): void => {
+  const scaled = (
+    what: string,
+    scaledTrace: Trace,
+    settings: SimulateSettings,
+    runs: number,
+  ): void => {
     const ratio = costRatio(
       () => simulate(scaledTrace, policy, { ...FLEET, ...settings }),
       () => simulate(trace, policy, FLEET),

@@ -4,7 +4,6 @@
  */
 import { formatTable } from '../../src/base/table.js';
 import { formatPercent, formatSeconds } from '../../src/base/text.js';
-import { calibrate } from '../../src/experiment/calibration/calibrate.js';
 import { formatError } from '../../src/experiment/calibration/format.js';
 import { OVERHEAD } from '../../src/hardware/timing.js';
 import { readPoints } from './benchmark-points.js';
@@ -17,7 +16,13 @@ import {
   simulateSessions,
   simulateStages,
 } from './routing.js';
-import { measuredMeans, readWholeRuns, simulatedMeans, type WholeRun } from './whole-runs.js';
+import {
+  heldOutErrors,
+  measuredMeans,
+  readWholeRuns,
+  simulatedMeans,
+  type WholeRun,
+} from './whole-runs.js';
 
 const measurements = measurementsFolder();
 
@@ -67,8 +72,7 @@ function withCatalogueLink(runs: readonly WholeRun[]): WholeRun[] {
 
 function calibrations(runs: readonly WholeRun[]): void {
   const rows = [...runs, ...withCatalogueLink(runs)].map((run) => {
-    const { heldOut } = calibrate([run], run.settings);
-    const errors = heldOut.flatMap(({ catalogue, calibrated }) => [
+    const errors = heldOutErrors(run).flatMap(({ catalogue, calibrated }) => [
       catalogue.median,
       calibrated.median,
     ]);

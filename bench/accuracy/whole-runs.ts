@@ -1,5 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import {
+  type CalibrationResult,
+  calibrate,
+  calibrationSettings,
+} from '../../src/experiment/calibration/calibrate.js';
 import { type Metric, measured, simulated } from '../../src/experiment/calibration/cells.js';
 import { replay } from '../../src/experiment/calibration/replay.js';
 import type { TimedRun } from '../../src/experiment/calibration/timed-run.js';
@@ -79,4 +84,9 @@ export function simulatedMeans(run: WholeRun): number[] {
   return METRICS.map((metric) =>
     mean(run.requests.map((_, r) => simulated(metric, run, replayed, r, 0))),
   );
+}
+
+/** The errors before and after calibrating to the run, on the requests that the fit left out. */
+export function heldOutErrors(run: WholeRun): CalibrationResult['heldOut'] {
+  return calibrate([run], calibrationSettings.parse(run.settings)).heldOut;
 }

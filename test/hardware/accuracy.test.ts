@@ -1,5 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { measuredMeans, readWholeRuns, simulatedMeans } from '../../bench/accuracy/whole-runs.js';
+import {
+  heldOutErrors,
+  measuredMeans,
+  readWholeRuns,
+  simulatedMeans,
+} from '../../bench/accuracy/whole-runs.js';
 import { lacksShared, sharedPath } from '../support/needs.js';
 
 describe.skipIf(lacksShared('measurements', 'llmservingsim-vllm-runs'))('real vLLM runs', () => {
@@ -11,6 +16,16 @@ describe.skipIf(lacksShared('measurements', 'llmservingsim-vllm-runs'))('real vL
       const [ttft, ...others] = simulatedMeans(run).map((time, i) => Math.abs(time / real[i] - 1));
       expect(ttft, run.place).toBeLessThan(0.15);
       expect(Math.max(...others), run.place).toBeLessThan(0.05);
+    }
+  });
+
+  it('calibrate a wrong link away, as requests held out of the fit show', () => {
+    const run = readWholeRuns(sharedPath('measurements')).find(({ settings }) => settings.tp > 1);
+    const settings = { ...run.settings, tpLinkGbPerS: undefined, tpLinkLatencyUs: undefined };
+    const errors = heldOutErrors({ ...run, settings });
+    expect(errors).toHaveLength(3);
+    for (const { catalogue, calibrated } of errors) {
+      expect(calibrated.median).toBeLessThan(catalogue.median / 2);
     }
   });
 });

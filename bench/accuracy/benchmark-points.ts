@@ -1,3 +1,4 @@
+import { mean } from '../../src/base/distribution.js';
 import { type Metric, simulated } from '../../src/experiment/calibration/cells.js';
 import { replay } from '../../src/experiment/calibration/replay.js';
 import type { TimedRun } from '../../src/experiment/calibration/timed-run.js';
@@ -8,7 +9,7 @@ import { blocksThatFit } from '../../src/hardware/sizing.js';
 import type { Overhead } from '../../src/hardware/step-model.js';
 import { catalogueTiming } from '../../src/hardware/timing.js';
 import { TraceBuilder } from '../../src/trace/builder.js';
-import { AICONFIGURATOR_GPUS, mean, type Row, readTable } from './measurements.js';
+import { AICONFIGURATOR_GPUS, type Row, readTable } from './measurements.js';
 
 const MODELS: Record<string, string> = {
   'meta-llama/Llama-3.1-70B': 'llama-3.1-70b',

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { mean } from '../../src/base/distribution.js';
 import {
   type CalibrationResult,
   calibrate,
@@ -12,7 +13,7 @@ import { resolveDeployment } from '../../src/hardware/resolve.js';
 import { type DeploymentSettings, deploymentSettings } from '../../src/hardware/settings.js';
 import { TraceBuilder } from '../../src/trace/builder.js';
 import { HashTree } from '../../src/trace/hash-tree.js';
-import { mean, SERVING_SIM_SETUPS } from './measurements.js';
+import { SERVING_SIM_SETUPS } from './measurements.js';
 
 export const METRICS: readonly Metric[] = ['ttft', 'tpot', 'latency'];
 

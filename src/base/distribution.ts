@@ -26,7 +26,12 @@ export function summarize(values: Float64Array): Distribution {
   return { mean, p50, p90, p99, max: select(values, values.length - 1, r99) };
 }
 
-function sumOf(values: Float64Array): number {
+/** NaN when there are no values. */
+export function mean(values: readonly number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / values.length;
+}
+
+export function sumOf(values: Int32Array | Float64Array): number {
   let sum = 0;
   for (let i = 0; i < values.length; i++) sum += values[i];
   return sum;

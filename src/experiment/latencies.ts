@@ -1,5 +1,6 @@
 import { quantile } from '../base/distribution.js';
 import type { RequestRows } from '../sim/result.js';
+import { measuredTpots } from '../sim/summary.js';
 import type { Objective } from './findings.js';
 
 /** A request that waits longer than this is starved: it is about when an agent gives up on it. */
@@ -14,14 +15,8 @@ export function latenciesFor(objectives: readonly Objective[], rows: RequestRows
 type Percentiles = (share: number) => number;
 
 function tpotPercentiles(rows: RequestRows): Percentiles {
-  const { measured, outputTokens, firstTokenAt, finishedAt } = rows;
-  const times = new Float64Array(rows.count);
-  let count = 0;
-  for (let r = 0; r < rows.count; r++) {
-    if (!measured[r] || outputTokens[r] < 2) continue;
-    times[count++] = (finishedAt[r] - firstTokenAt[r]) / (outputTokens[r] - 1);
-  }
-  return (share) => quantile(times.subarray(0, count), share);
+  const times = measuredTpots(rows);
+  return (share) => quantile(times, share);
 }
 
 /**

@@ -74,6 +74,7 @@ export function ranAny({ rejectedShare }: Measurement): boolean {
   return rejectedShare.mean < 1;
 }
 
+/** Explains percentiles of TTFT that are far above those of the requests that ran. */
 export function starvationNote(measurements: readonly Measurement[]): string {
   if (!measurements.some(({ longestQueueWait }) => longestQueueWait.high > STARVED_SECONDS))
     return '';

@@ -1,3 +1,4 @@
+import { mean } from '../base/distribution.js';
 import { Random } from '../base/random.js';
 import { BINS, binOf, EDGES } from './bins.js';
 import { FORECAST_HORIZON, type Forecast } from './contract.js';
@@ -39,10 +40,6 @@ export function scoreForecasts(gaps: readonly Gap[], forecasts: readonly Forecas
     })),
     rankingWhileIdle: ranking(gaps, forecasts, idleMoments(gaps, random)),
   };
-}
-
-function mean(values: readonly number[]): number {
-  return values.reduce((sum, value) => sum + value, 0) / values.length;
 }
 
 function chanceOf({ seconds, returned }: Gap, forecast: Forecast): number {

@@ -78,7 +78,7 @@ function tallyByReplica(rows: RequestRows, replicas: number): Tally[] {
 }
 
 function requestTimes(rows: RequestRows): Pick<Figures, 'ttft' | 'tpot' | 'latency' | 'queueWait'> {
-  const { count, measured, arrivedAt, firstTokenAt, finishedAt, outputTokens } = rows;
+  const { count, measured, arrivedAt, firstTokenAt, finishedAt } = rows;
   const scratch = new Float64Array(count);
   const sinceArrival = (times: Float64Array): Float64Array => {
     let length = 0;
@@ -87,18 +87,23 @@ function requestTimes(rows: RequestRows): Pick<Figures, 'ttft' | 'tpot' | 'laten
     }
     return scratch.subarray(0, length);
   };
-  const perOutputToken = (): Float64Array => {
-    let length = 0;
-    for (let row = 0; row < count; row++) {
-      if (!measured[row] || outputTokens[row] < 2) continue;
-      scratch[length++] = (finishedAt[row] - firstTokenAt[row]) / (outputTokens[row] - 1);
-    }
-    return scratch.subarray(0, length);
-  };
   return {
     ttft: summarize(sinceArrival(firstTokenAt)),
-    tpot: summarize(perOutputToken()),
+    tpot: summarize(measuredTpots(rows, scratch)),
     latency: summarize(sinceArrival(finishedAt)),
     queueWait: summarize(sinceArrival(rows.admittedAt)),
   };
+}
+
+/** The time per output token of each measured request that has a second token. */
+export function measuredTpots(
+  { count, measured, firstTokenAt, finishedAt, outputTokens }: RequestRows,
+  into = new Float64Array(count),
+): Float64Array {
+  let length = 0;
+  for (let row = 0; row < count; row++) {
+    if (!measured[row] || outputTokens[row] < 2) continue;
+    into[length++] = (finishedAt[row] - firstTokenAt[row]) / (outputTokens[row] - 1);
+  }
+  return into.subarray(0, length);
 }

@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { quantile } from '../../base/distribution.js';
+import { mean, quantile } from '../../base/distribution.js';
 import { InputError } from '../../base/errors.js';
 import { parseSettings } from '../../base/settings.js';
 import { formatCount, formatPercent, plural } from '../../base/text.js';
@@ -186,10 +186,6 @@ function heldOutErrors(
 function relativeError(times: readonly number[], real: readonly number[]): RelativeError {
   const errors = Float64Array.from(times, (time, i) => Math.abs(time / real[i] - 1));
   return { ofMean: mean(times) / mean(real) - 1, median: quantile(errors, 0.5) };
-}
-
-function mean(values: readonly number[]): number {
-  return values.reduce((sum, value) => sum + value, 0) / values.length;
 }
 
 /** Signs that the run was not measured on this deployment, or not from an empty cache. */

@@ -43,7 +43,6 @@ export function objectiveMetrics(objectives: readonly Objective[]): Metric[] {
   });
 }
 
-/** Explains percentiles of TTFT that are far above those of the requests that ran. */
 export function objectiveHeading(objective: Objective): string {
   return objectiveName(objective).replace(/^longest/, 'Longest');
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_GAP } from '../../base/defaults.js';
+import { sumOf } from '../../base/distribution.js';
 import { numberBetween, parseSettings, wholeNumber } from '../../base/settings.js';
 import { GapKind, stringAt, type Trace } from '../model.js';
 import { traceActivity } from './activity.js';
@@ -28,7 +29,7 @@ export type InspectSettings = z.input<typeof inspectSettings>;
 export function inspectTrace(trace: Trace, settings: InspectSettings = {}): TraceSummary {
   const { concurrency, maxGap } = parseSettings(inspectSettings, settings);
   const { sessions, requests, calls } = trace;
-  const promptTokens = sum(requests.promptTokens);
+  const promptTokens = sumOf(requests.promptTokens);
   const load = closedLoopTimeline(trace, concurrency, maxGap);
   const { reusedTokens, points } = lruReuse(trace, load, promptTokens);
   const recorded = recordedTimeline(trace);
@@ -45,13 +46,13 @@ export function inspectTrace(trace: Trace, settings: InspectSettings = {}): Trac
     sessions: sessions.count,
     requests: requests.count,
     promptTokens,
-    outputTokens: sum(requests.outputTokens),
+    outputTokens: sumOf(requests.outputTokens),
     toolCalls: calls.count,
     ...countSubagents(trace),
-    loggedOutputTokens: sum(requests.loggedOutputTokens),
+    loggedOutputTokens: sumOf(requests.loggedOutputTokens),
     shrinks: countShrinks(trace, 1),
     compactions: countShrinks(trace, 0.5),
-    idealHitRate: sum(reusedTokens) / Math.max(1, promptTokens),
+    idealHitRate: sumOf(reusedTokens) / Math.max(1, promptTokens),
     recordedHitRate: recordedHitRate(trace),
     requestsPerSession: spreadOf(lengths),
     context: spreadOf(new Float64Array(requests.promptTokens)),
@@ -64,12 +65,6 @@ export function inspectTrace(trace: Trace, settings: InspectSettings = {}): Trac
     hitRateByCacheSize: { concurrency, maxGap, points },
     activity: traceActivity(trace, maxGap),
   };
-}
-
-function sum(values: Int32Array | Float64Array): number {
-  let total = 0;
-  for (let i = 0; i < values.length; i++) total += values[i];
-  return total;
 }
 
 function countSubagents({
